@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
+
+.PHONY: serve test test-full lint lock
+
+serve: .venv/installed
+	$(BIN)/oarlock serve $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-full: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev pyproject.toml --output-file requirements.lock
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock $(NATIVE) | $(BIN)/pip
+	$(INSTALL) . --config-settings build-dir=build/native
+	touch $@
+
+.venv/installed-dev: pyproject.toml requirements.lock $(NATIVE) | $(BIN)/pip
+	$(INSTALL) '.[dev]' --config-settings build-dir=build/native
+	touch .venv/installed $@
