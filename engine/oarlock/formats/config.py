@@ -1,0 +1,76 @@
+"""oarlock.yaml: what a model's own files cannot say. docs/configuration.md describes each key."""
+
+import difflib
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from oarlock.errors import ModelError
+from oarlock.formats.settings import Settings, read_settings
+
+CONFIG_FILE = "oarlock.yaml"
+TASKS = ("detection", "classification", "segmentation", "text-detection", "text-recognition", "ocr")
+MAX_SIDE = 16_384
+
+
+def _key(read: Callable[[Settings, str], object], default: object = None) -> Any:
+    return field(default=default, metadata={"read": read})
+
+
+def _names_or_file(settings: Settings, key: str) -> tuple[str, ...] | str:
+    return settings.texts(key) if isinstance(settings.values[key], list) else settings.text(key)
+
+
+def _per_channel(settings: Settings, key: str, low: float) -> tuple[float, ...]:
+    numbers = settings.numbers(key, low, 1)
+    return numbers if len(numbers) in (1, 3) else settings.refuse(key, "one number, or three")
+
+
+_count = partial(Settings.integer, default=1)
+_side = partial(Settings.integer, default=1, high=MAX_SIDE)
+_fraction = partial(Settings.number, default=0, low=0, high=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    """None leaves a value to the model's own files, and then to the task's default."""
+
+    outputs: tuple[str, ...] = _key(Settings.texts, ())
+    max_batch_size: int = _key(partial(_count, low=0), 1)
+
+    task: str | None = _key(partial(Settings.choice, choices=TASKS))
+    labels: tuple[str, ...] | str | None = _key(_names_or_file)
+    dictionary: tuple[str, ...] | str | None = _key(_names_or_file)
+    threshold: float | None = _key(_fraction)
+    top_k: int | None = _key(_count)
+    width: int | None = _key(_side)
+    height: int | None = _key(_side)
+    channels: str | None = _key(partial(Settings.choice, choices=("rgb", "bgr")))
+    mean: tuple[float, ...] | None = _key(partial(_per_channel, low=0))
+    std: tuple[float, ...] | None = _key(partial(_per_channel, low=1e-6))
+    min_side: int | None = _key(_side)
+    max_side: int | None = _key(_side)
+    pixel_threshold: float | None = _key(_fraction)
+    unclip_ratio: float | None = _key(partial(Settings.number, default=0, low=0, high=10))
+
+    detector: str | None = _key(Settings.text)
+    recognizer: str | None = _key(Settings.text)
+    orientation: str | None = _key(Settings.text)
+
+
+def read_config(folder: Path | str) -> Config:
+    """The folder's oarlock.yaml, or the defaults where there is none."""
+    path = Path(folder) / CONFIG_FILE
+    if not path.exists():
+        return Config()
+    settings = read_settings(path)
+    readers = {key.name: key.metadata["read"] for key in fields(Config)}
+    for key in settings.values:
+        if key not in readers:
+            similar = difflib.get_close_matches(key.lower(), readers, n=1)
+            hint = f"did you mean {similar[0]}?" if similar else f"the keys are {', '.join(readers)}"
+            raise ModelError(f"{path}: unknown key {reprlib.repr(key)}; {hint}")
+    return Config(**{key: read(settings, key) for key, read in readers.items() if key in settings})
