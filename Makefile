@@ -3,7 +3,7 @@ BIN := .venv/bin
 NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: serve test test-full lint lock
+.PHONY: bench serve test test-full lint lock
 
 serve: .venv/installed
 	$(BIN)/oarlock serve $(ARGS)
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/installed-dev .venv-bench/installed
+	$(BIN)/python -m benchmarks.engines $(ARGS)
+
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra dev pyproject.toml --output-file requirements.lock
@@ -34,3 +37,11 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml requirements.lock $(NATIVE) | $(BIN)/pip
 	$(INSTALL) '.[dev]' --config-settings build-dir=build/native
 	touch .venv/installed $@
+
+# Paddle 2 and Paddle 3 cannot share an environment, and each opens models that the other cannot.
+.venv-bench/installed: benchmarks/harness/peers.txt
+	$(PYTHON) -m venv .venv-bench/peers
+	.venv-bench/peers/bin/pip install --quiet --no-compile --no-deps --requirement $<
+	$(PYTHON) -m venv .venv-bench/paddle3
+	.venv-bench/paddle3/bin/pip install --quiet --no-compile paddlepaddle==3.3.1 setuptools
+	touch $@
