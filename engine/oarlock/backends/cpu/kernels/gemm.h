@@ -1,0 +1,72 @@
+// The matrix product under every dense convolution: rows of activations times a panel of weights.
+//
+// Weights of depth x columns are packed as panels, one after the other. A panel holds a few vectors' worth of
+// adjacent columns, row by row, padded with zeros to whole vectors. The exception is a *paired* panel, of one and a
+// half vectors: it interleaves two rows of weights in three vectors, so that no lane is wasted.
+#pragma once
+
+#include "epilogue.h"
+
+namespace oarlock::OARLOCK_ISA {
+
+constexpr int kPanelVectors = kRegisters >= 32 ? 4 : 3;
+
+// A multiple of the rows in every register tile.
+constexpr int64_t kRowMultiple = 24;
+
+// How `columns` are cut into panels of nearly equal width.
+struct Panels {
+  Panels(int64_t columns, int64_t depth)
+      : columns(columns),
+        count(divide_up(columns, kPanelVectors * kLanes)),
+        width(count ? divide_up(divide_up(columns, kLanes), count) * kLanes : 0),
+        last_width(round_up(columns - (count - 1) * width, kLanes)) {
+    const int64_t rest = columns - (count - 1) * width;
+    if (kLanes == 16 && rest > 16 && rest <= 24 && depth % 2 == 0) last_width = 24;
+  }
+
+  int64_t first_column(int64_t panel) const { return panel * width; }
+  int64_t columns_in(int64_t panel) const { return std::min(width, columns - panel * width); }
+  int64_t padded_width(int64_t panel) const { return panel == count - 1 ? last_width : width; }
+  int64_t padded_columns() const { return (count - 1) * width + last_width; }
+
+  int64_t columns, count, width, last_width;
+};
+
+struct Product {
+  const float* a;  // element (row, k) is a[row * a_stride + k], or a[row * a_stride + a_offsets[k]]
+  int64_t a_stride;
+  const float* panel;
+  int64_t panel_stride;  // the padded width, which is no multiple of kLanes only for a paired panel
+  int64_t rows, depth, columns;
+  const float* upcoming = nullptr;  // weights to draw into the cache meanwhile: as many as this panel holds
+  const int64_t* a_offsets = nullptr;
+};
+
+// Each result is summed in the order of k, whatever `rows` is.
+void multiply(const Product& product, const Sink& sink);
+
+// Numbers the tasks (block of rows, panel) so that a participant's range shares as much as it can. The panels of a
+// block are neighbours. When the weights outweigh the activations, each participant starts on panels of its own.
+class Schedule {
+ public:
+  Schedule(int64_t blocks, int64_t panels, bool split_weights, const Team& team)
+      : blocks_(blocks), panels_(panels), share_(split_weights ? divide_up(panels, team.size()) : panels) {}
+
+  int64_t count() const { return blocks_ * panels_; }
+
+  struct Task {
+    int64_t block, panel, next_panel;
+  };
+
+  Task operator[](int64_t task) const {
+    const int64_t first = task / (blocks_ * share_) * share_, size = std::min(share_, panels_ - first);
+    const int64_t rest = task - first * blocks_;
+    return {rest / size, first + rest % size, first + (rest + 1) % size};
+  }
+
+ private:
+  int64_t blocks_, panels_, share_;
+};
+
+}  // namespace oarlock::OARLOCK_ISA

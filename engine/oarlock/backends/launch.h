@@ -1,0 +1,16 @@
+// The loop that runs a launch list. It is the same for every device: only the launch function differs.
+#pragma once
+
+#include <cstdint>
+
+#define OARLOCK_EXPORT extern "C" __attribute__((visibility("default")))
+
+// The signature of cuLaunchKernel.
+using LaunchFunction = int (*)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                               unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream,
+                               void** parameters, void** extra);
+
+// Launches the records in order, skipping those whose grid is empty. Stops at the first status that is not zero,
+// returns it, and sets `failed_record` to that record's index.
+OARLOCK_EXPORT int oarlock_run(const int64_t* words, int64_t record_count, LaunchFunction launch, void* stream,
+                               int64_t* failed_record);
