@@ -108,6 +108,7 @@ class Program:
     body: Block
     output_names: tuple[str, ...]
     channels_last: frozenset[Value] = frozenset()
+    optional_inputs: bool = False
 
     def rewrite(self, change: Callable[[Block], Block]) -> Program:
         return replace(self, body=self.body.rewrite(change))

@@ -1,0 +1,65 @@
+"""Lowers a whole program: its inputs and parameters, its ops, and its outputs."""
+
+from collections.abc import Mapping, Sequence
+
+from oarlock.errors import ModelError
+from oarlock.formats.dtypes import numpy_dtype
+from oarlock.formats.lowering.registry import find_entry
+from oarlock.formats.lowering.scope import Scope, Shared
+from oarlock.formats.records import PaddleProgram
+from oarlock.program.builder import Builder
+from oarlock.program.graph import Program
+from oarlock.program.values import INT64, Array, Value, constant
+
+
+def lower_program(
+    source: PaddleProgram, parameters: Mapping[str, Array], outputs: Sequence[tuple[str, str]], *, optional_inputs: bool
+) -> Program:
+    """`outputs` pairs public names with variables."""
+    used = _variables_read(source) | {variable for _, variable in outputs}
+    scope = Scope(Shared(source.is_pir, used), Builder(), source.body.variables)
+    for name in source.parameters:
+        if name in parameters:
+            scope.bind(name, constant(parameters[name], name=name))
+        else:
+            scope.bindings[name] = f"the parameter {name} is missing from the model's weights"
+    try:
+        for name, variable in source.inputs.items():
+            _add_input(scope, name, variable)
+        scope.lower(source.body.ops)
+        results = _results(scope, outputs)
+    except ModelError as error:
+        raise ModelError(f"{source.path}: {error}. Export the model again") from None
+    return Program(scope.builder.finish(list(results.values())), tuple(results), optional_inputs=optional_inputs)
+
+
+def _variables_read(source: PaddleProgram) -> set[str]:
+    """Ops without an entry do not count: backward ops read what inference has no use for."""
+    ops = [op for op in source.body.walk() if find_entry(op.type, source.is_pir)]
+    read = {name for op in ops for name in op.reads}
+    for op in ops:
+        if op.blocks:
+            read.update(op.writes, *(block.results for block in op.blocks))
+    return read
+
+
+def _add_input(scope: Scope, name: str, variable: str) -> None:
+    declared = scope.declared(variable)
+    if declared.is_array or not declared.dtype:
+        raise ModelError(f"the input {name} is not declared as a tensor")
+    value = scope.builder.input(name, numpy_dtype(declared.dtype), declared.shape)
+    scope.bind(variable, value, scope.builder.input(f"{name}.lod", INT64, [-1]) if declared.is_ragged else None)
+
+
+def _results(scope: Scope, outputs: Sequence[tuple[str, str]]) -> dict[str, Value]:
+    """The offsets of ragged outputs come last, so that the others keep the positions that Paddle gives them."""
+    results: dict[str, Value] = {}
+    offsets: dict[str, Value] = {}
+    for position, (name, variable) in enumerate(outputs):
+        name = f"{name}.{position}" if name in results else name
+        results[name] = scope.value(variable)
+        if results[name].type.is_array:
+            raise ModelError(f"the output {name} is a tensor array; stack or concatenate it")
+        if scope.declared(variable).is_ragged and (found := scope.binding(variable).offsets) is not None:
+            offsets[f"{name}.lod"] = found
+    return results | offsets
