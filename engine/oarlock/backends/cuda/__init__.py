@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: kernels in CUDA C, compiled at load and driven through CuPy."""

@@ -1,0 +1,100 @@
+"""Compiles the kernels with NVRTC, which needs no GPU, and keeps the results on disk."""
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from oarlock.errors import DeviceError
+
+_KERNELS = Path(__file__).with_name("kernels")
+HEADERS = (Path(__file__).parents[1] / "arguments.h", _KERNELS / "structs.h")
+"""The files that declare the kernels' argument structs."""
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+@dataclass(frozen=True)
+class Module:
+    """A source file, compiled for one storage type: `float` or `half`."""
+
+    file: str
+    real: str = "float"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A kernel as its source declares it."""
+
+    file: str
+    arguments: str
+    threads: int
+
+
+@cache
+def sources() -> dict[str, str]:
+    return {path.name: path.read_text("utf-8") for path in sorted({*HEADERS, *_KERNELS.iterdir()})}
+
+
+@cache
+def signatures() -> dict[str, Signature]:
+    """Every kernel, by name."""
+    return {
+        name: Signature(file, arguments, int(threads))
+        for file, text in sources().items()
+        for name, arguments, threads in re.findall(r"^KERNEL\((\w+), (\w+), (\d+)\)", text, re.MULTILINE)
+    }
+
+
+def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -> tuple[bytes, str]:
+    """The image for a GPU of a compute capability such as 86, and the compiler's log.
+
+    A GPU newer than the compiler gets PTX, which its driver finishes.
+    """
+    known = nvrtc.getSupportedArchs()
+    if capability < min(known):
+        raise DeviceError(
+            f"the GPU has compute capability {capability / 10}, and this CUDA needs {min(known) / 10} or later"
+        )
+    nearest = max(arch for arch in known if arch <= capability)
+    target = f"sm_{nearest}" if nearest == capability else f"compute_{nearest}"
+    headers = {name.encode(): text.encode() for name, text in sources().items() if not name.endswith(".cu")}
+    program = nvrtc.createProgram(sources()[module.file], module.file, list(headers.values()), list(headers))
+    try:
+        nvrtc.compileProgram(
+            program, [f"--gpu-architecture={target}", "--std=c++17", f"-DREAL={module.real}", *options]
+        )
+        image = nvrtc.getCUBIN(program) if nearest == capability else nvrtc.getPTX(program)
+        return image, nvrtc.getProgramLog(program)
+    except nvrtc.NVRTCError as error:
+        raise DeviceError(f"{module.file} does not compile for {target}: {nvrtc.getProgramLog(program)}") from error
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def cached_image(nvrtc: Any, module: Module, capability: int) -> bytes:
+    """A cache that cannot be read or written only costs time. An entry starts with its checksum."""
+    recipe = repr((sources(), Path(__file__).read_bytes(), module, capability, nvrtc.getVersion()))
+    path = _cache_folder() / hashlib.sha256(recipe.encode()).hexdigest()
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(image := entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
+            return image
+    image, _ = compile_module(nvrtc, module, capability)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            Path(folder, "entry").write_bytes(hashlib.sha256(image).digest() + image)
+            Path(folder, "entry").replace(path)
+    return image
+
+
+def _cache_folder() -> Path:
+    # Unlike pathlib's, this `expanduser` does not raise for a user who has no home.
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(home, "oarlock", "kernels")

@@ -1,0 +1,98 @@
+// What most kernels share: thread numbering, and the reading and writing of four channels at once.
+#pragma once
+
+#include "hardware.cuh"
+#include "structs.h"
+
+// How pictures and weights are stored: float or half. Each file is compiled for one of them.
+typedef REAL real;
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+template <class T, int N>
+struct alignas(sizeof(T) * N) Pack {
+  T at[N];
+};
+typedef Pack<real, 4> Quad;
+
+DEVICE float infinity() { return __int_as_float(0x7f800000); }
+
+template <class T>
+DEVICE T least(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+DEVICE T most(T a, T b) {
+  return a < b ? b : a;
+}
+
+// NaN stays NaN.
+template <class T>
+DEVICE T clamp(T x, T low, T high) {
+  return least(most(x, low), high);
+}
+
+DEVICE int64_t thread_number() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// Takes the innermost coordinate off a flat index.
+DEVICE int64_t peel(int64_t& index, int64_t size) {
+  const int64_t outer = (unsigned long long)index / (unsigned long long)size;
+  const int64_t inner = index - outer * size;
+  index = outer;
+  return inner;
+}
+
+DEVICE bool inside(int at, int size) { return unsigned(at) < unsigned(size); }
+
+DEVICE bool is_aligned(const void* address, int bytes) { return (unsigned long long)address % bytes == 0; }
+
+struct Pixel {
+  int n, y, x;
+};
+
+DEVICE real* address_of(const Image& image, Pixel at) {
+  real* first = reinterpret_cast<real*>(image.data);
+  return first + at.n * image.batch_stride + at.y * image.row_stride + at.x * image.pixel_stride;
+}
+
+// Whether every pixel starts on a multiple of `elements`, which is a power of two.
+DEVICE bool is_aligned(const Image& image, int elements) {
+  const int64_t strides = image.batch_stride | image.row_stride | image.pixel_stride;
+  return is_aligned(image.data, elements * sizeof(real)) && (strides & (elements - 1)) == 0;
+}
+
+// The first `count` elements, then zeros. It is one access wherever the address allows.
+DEVICE Quad load_quad(const real* from, int count) {
+  if (count >= 4 && is_aligned(from, sizeof(Quad))) return wide_at<Quad>(from);
+  Quad quad;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) quad.at[i] = i < count ? from[i] : real();
+  return quad;
+}
+
+DEVICE void store_quad(real* to, int count, const float (&values)[4]) {
+  const Quad quad = {{values[0], values[1], values[2], values[3]}};
+  if (count >= 4 && is_aligned(to, sizeof(Quad))) {
+    wide_at<Quad>(to) = quad;
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    if (i < count) to[i] = quad.at[i];
+}
+
+// The four channels of one pixel that fall to this thread, in a kernel that has a thread for each such quad.
+struct Share {
+  Pixel pixel;
+  int channel;
+  int count;  // Of channels from there on: 0 for a thread beyond the end.
+};
+
+DEVICE Share share_of(const Extent& extent) {
+  int64_t index = thread_number();
+  const int channel = 4 * peel(index, (extent.channels + 3) / 4);
+  const int x = peel(index, extent.width), y = peel(index, extent.height);
+  return {{int(index), y, x}, channel, index < extent.batch ? int(extent.channels) - channel : 0};
+}
