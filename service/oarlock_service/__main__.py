@@ -1,0 +1,3 @@
+from oarlock_service.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""What `oarlock serve` prints once its models are loaded."""
+
+import shlex
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from oarlock_service.logs import printable
+from oarlock_service.protocol.examples import example_command
+from oarlock_service.protocol.tensors import datatype
+from oarlock_service.service import Service
+from oarlock_service.sizes import format_size
+
+
+def banner(service: Service, url: str) -> str:
+    return "\n".join(map(printable, _lines(service, url)))
+
+
+def _lines(service: Service, url: str) -> Iterator[str]:
+    yield f"Oarlock is {'ready' if service.ready else 'NOT ready'} at {url}"
+    yield f"Device: {service.backend.description}"
+    if service.backend.note:
+        yield f"        {service.backend.note}"
+    yield f"Workers: {service.workers}, threads: {service.threads}, memory limit: {format_size(service.budget.limit)}"
+
+    models = service.repository.models()
+    for model in models:
+        yield ""
+        yield f"{model.name}, version {model.version}"
+        for role, specs in [("input ", model.inputs), ("output", model.outputs)]:
+            yield from (f"  {role}  {spec.name}  {datatype(spec.dtype)}  {list(spec.shape)}" for spec in specs)
+    for row in service.repository.index():
+        if row.failed:
+            yield ""
+            yield f"{row.name}, version {row.version}, failed to load: {row.reason}"
+
+    if first := next((model for model in models if model.program), None):
+        key = ' -H "Authorization: Bearer $OARLOCK_API_KEY"' if service.api_key else ""
+        route = shlex.quote(f"{url}/v2/models/{quote(first.name, safe='')}/infer")
+        yield ""
+        yield f"Try it, or open {url}/docs:"
+        yield f"  {example_command(first.executor)} | curl -s{key} -d @- {route}"

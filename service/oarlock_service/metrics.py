@@ -1,0 +1,97 @@
+"""Prometheus metrics. docs/metrics.md lists them. No label takes its value from a caller."""
+
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from typing import get_args
+
+from oarlock.runtime.executor import Result
+from oarlock.runtime.pool import POOL
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from oarlock.backends import Backend
+from oarlock_service.memory import Budget
+from oarlock_service.repository.store import Repository, State
+from oarlock_service.sizes import KIB, MIB
+from oarlock_service.trace import Trace
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_SECONDS = [*(float(f"{step}e{power}") for power in range(-4, 1) for step in (1, 2.5, 5)), 10, 30, 60]
+_SIZE_CLASSES = {"64KiB": 64 * KIB, "1MiB": MIB, "4MiB": 4 * MIB, "16MiB": 16 * MIB}
+
+REQUESTS = Counter("oarlock_requests", "Inference requests, by HTTP status.", ["model", "status"])
+REQUEST_SECONDS = Histogram(
+    "oarlock_request_seconds",
+    "Successful requests, from their headers to their reply, by the size class of their input tensors.",
+    ["model", "size"],
+    buckets=_SECONDS,
+)
+STAGE_SECONDS = Histogram(
+    "oarlock_stage_seconds", "Each stage of successful requests.", ["model", "stage"], buckets=_SECONDS
+)
+IN_FLIGHT = Gauge("oarlock_requests_in_flight", "Inference requests between their headers and their reply.")
+BATCH_SIZE = Histogram("oarlock_batch_size", "Requests in one run.", ["model"], buckets=[1, 2, 4, 8, 16, 32, 64])
+WORKERS = Gauge("oarlock_workers", "Worker threads.")
+WORKERS_BUSY = Gauge("oarlock_workers_busy", "Workers that are running a model.")
+WORKER_SECONDS = Counter("oarlock_worker_busy_seconds", "Time that workers have spent running models.")
+TRANSFERRED_BYTES = Counter("oarlock_transferred_bytes", "Bytes copied between host and device.", ["model"])
+DEVICE_SECONDS = Counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
+
+
+def count_request(model: str, status: int, seconds: float, trace: Trace) -> None:
+    REQUESTS.labels(model, status).inc()
+    if status == 200:
+        size = next((name for name, limit in _SIZE_CLASSES.items() if trace.input_bytes <= limit), "larger")
+        REQUEST_SECONDS.labels(model, size).observe(seconds)
+        for stage, spent in trace.stages.items():
+            STAGE_SECONDS.labels(model, stage).observe(spent)
+
+
+def count_run(model: str, requests: int, result: Result) -> None:
+    BATCH_SIZE.labels(model).observe(requests)
+    TRANSFERRED_BYTES.labels(model).inc(result.transferred_bytes)
+    DEVICE_SECONDS.labels(model).inc(result.device_seconds)
+
+
+class StateCollector(Collector):
+    """What is read at the moment of a scrape."""
+
+    def __init__(
+        self, repository: Repository, queue_depth: Callable[[str], int], budget: Budget, backend: Backend
+    ) -> None:
+        self._repository, self._queue_depth, self._budget = repository, queue_depth, budget
+        self._build = {"version": version("oarlock"), "device": backend.name}
+        REGISTRY.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        pool, rows = POOL.stats(), list(self._repository.index())
+        yield InfoMetricFamily("oarlock_build", "The server's version and device.", self._build)
+        for name, text, value in [
+            ("memory_limit_bytes", "The budget of host memory.", self._budget.limit),
+            ("request_bytes", "Host memory held by request bodies.", self._budget.held),
+            ("pinned_bytes", "Page-locked host memory of transfer scopes.", pool.pinned_bytes),
+            ("scope_allocations", "Buffers that the pool has allocated so far.", pool.allocations),
+        ]:
+            yield _gauge(name, text, "", {(): value})
+        yield _gauge("scopes", "Scopes in the pool.", "state", {("leased",): pool.leased, ("idle",): pool.idle})
+        arenas = {("host",): pool.host_bytes, ("device",): pool.device_bytes}
+        yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", dict(arenas))
+        weights = {("host",): pool.reserved_host_bytes - self._budget.held, ("device",): pool.reserved_device_bytes}
+        yield _gauge("weight_bytes", "Memory of the loaded models.", "memory", dict(weights))
+        depths = {(row.name,): self._queue_depth(row.name) for row in rows}
+        yield _gauge("queue_depth", "Requests that wait for a worker.", "model", dict(depths))
+        states = {(row.name, row.version, s.lower()): s == row.state for row in rows for s in get_args(State)}
+        yield _gauge("model_state", "1 for the state that a version is in.", "model version state", dict(states))
+        failed = {(row.name, row.version): row.failed for row in rows}
+        yield _gauge("model_load_failed", "1 if a version's files failed to load.", "model version", dict(failed))
+        times = {(model.name, model.version): model.load_seconds for model in self._repository.models()}
+        yield _gauge("model_load_seconds", "Time taken to load and warm a version.", "model version", dict(times))
+
+
+def _gauge(name: str, text: str, labels: str, values: dict[tuple[str, ...], float]) -> Metric:
+    family = GaugeMetricFamily(f"oarlock_{name}", text, labels=labels.split())
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

@@ -1,0 +1,89 @@
+"""One loaded version of a model."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from oarlock.loading import load_executor
+from oarlock.runtime.executor import Executor, TensorSpec
+
+from oarlock.backends import Backend
+from oarlock.errors import InputError
+from oarlock.formats.config import Config, read_config
+from oarlock_service.logs import log
+from oarlock_service.repository.sources import Source
+from oarlock_service.repository.statistics import Statistics
+
+
+@dataclass(eq=False)
+class Model:
+    """Requests `acquire` and `release` it, on the event loop, so that it outlives the last of them."""
+
+    source: Source
+    config: Config
+    program: Executor | None
+    """None for a pipeline, which only names other models."""
+    load_seconds: float = 0
+    statistics: Statistics = field(default_factory=Statistics)
+    _users: int = 0
+    _unused: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def version(self) -> str:
+        return str(self.source.version)
+
+    @property
+    def executor(self) -> Executor:
+        if self.program is None:
+            raise InputError(f"{self.name} is a pipeline and takes no tensors; post a picture to its /image route")
+        return self.program
+
+    @property
+    def inputs(self) -> Sequence[TensorSpec]:
+        return self.program.inputs if self.program else ()
+
+    @property
+    def outputs(self) -> Sequence[TensorSpec]:
+        return self.program.outputs if self.program else ()
+
+    @property
+    def max_batch_size(self) -> int:
+        """The rows that waiting requests may be stacked into; 0 if they may not."""
+        stackable = self.config.max_batch_size > 1 and self.program is not None and self.program.rows_are_independent
+        return self.config.max_batch_size if stackable else 0
+
+    def acquire(self) -> None:
+        self._users += 1
+        self._unused.clear()
+
+    def release(self) -> None:
+        self._users -= 1
+        if not self._users:
+            self._unused.set()
+
+    async def drain(self) -> None:
+        while self._users:
+            await self._unused.wait()
+
+    def close(self) -> None:
+        if self.program is not None:
+            self.program.close()
+            self.program = None
+
+
+def open_model(source: Source, backend: Backend) -> Model:
+    """Load and warm a model. Slow: runs on the repository's own thread."""
+    started = time.monotonic()
+    config = read_config(source.folder)
+    model = Model(source, config, None if config.task == "ocr" else load_executor(source.folder, backend))
+    model.load_seconds = time.monotonic() - started
+    if config.max_batch_size > 1 and not model.max_batch_size:
+        log.warning(
+            "%s: max_batch_size is ignored, since the outputs cannot be split into one row a request", model.name
+        )
+    return model

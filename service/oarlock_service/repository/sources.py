@@ -1,0 +1,128 @@
+"""From the PATHs of the command line to model folders."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import oarlock_service
+from oarlock.errors import ModelError
+from oarlock.formats import is_model_folder
+from oarlock.formats.config import CONFIG_FILE
+
+HUB_PREFIX = "hf://"
+
+
+@dataclass(frozen=True)
+class Source:
+    """One version of a model on disk. Two are equal only while none of its files has changed."""
+
+    name: str
+    version: int
+    folder: Path = field(compare=False)
+    files: frozenset[tuple[str, int, int, int]] = field(repr=False)
+
+    @classmethod
+    def at(cls, name: str, version: int, folder: Path) -> "Source":
+        return cls(name, version, folder, frozenset(_fingerprints(folder)))
+
+    def has_changed(self) -> bool:
+        return self != Source.at(self.name, self.version, self.folder)
+
+
+def _fingerprints(folder: Path) -> Iterator[tuple[str, int, int, int]]:
+    for path in folder.glob("[!.]*"):
+        try:
+            status = path.stat()
+        except OSError:  # removed meanwhile, or a dangling link
+            continue
+        if path.is_file():
+            yield path.name, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def demo_folder() -> Path:
+    # An editable install has the package in two places: the sources, and what the build installed.
+    for place in oarlock_service.__path__:
+        if (folder := Path(place) / "demo" / "shapes").is_dir():
+            return folder
+    raise ModelError("this installation has no demo model; give the PATH of a model folder")
+
+
+def locate(path: str) -> tuple[str, Path]:
+    """A PATH's name and folder. One on the hub is downloaded, unless it is in the hub's cache."""
+    if path.startswith(HUB_PREFIX):
+        return _download(path)
+    # Links are left as they are: the name is the one that the user typed, and a link may be pointed elsewhere later.
+    folder = Path(os.path.normpath(Path(path).expanduser().absolute()))
+    if not folder.is_dir():
+        raise ModelError(f"{path} is a file; give its folder" if folder.exists() else f"{path}: no such folder")
+    return folder.name, folder
+
+
+def _download(path: str) -> tuple[str, Path]:
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = path.removeprefix(HUB_PREFIX).replace(":", "@", 1).partition("@")
+    repository = repository.strip("/")
+    try:
+        folder = snapshot_download(repository, revision=revision or None)
+    except Exception as error:  # the hub's errors, its HTTP library's and the disk's have no common base
+        raise ModelError(f"cannot download {path}: {' '.join(str(error).split())}") from error
+    return repository.rpartition("/")[2], Path(folder)
+
+
+class Catalog:
+    """The models under the given PATHs. Nothing else can be loaded."""
+
+    def __init__(self, paths: Sequence[str], model_name: str | None = None) -> None:
+        self._roots = [locate(path) for path in paths or [str(demo_folder())]]
+        self._model_name = model_name
+        if model_name is not None and (not model_name or "/" in model_name or not model_name.isprintable()):
+            raise ModelError(f"--model-name {model_name!r} cannot be part of a URL")
+
+    def __str__(self) -> str:
+        return ", ".join(str(folder) for _, folder in self._roots)
+
+    def scan(self) -> dict[str, list[Source]]:
+        """Each model's versions as they are now, newest first."""
+        found: dict[str, dict[int, Path]] = {}
+        try:
+            for name, versions in (model for root in self._roots for model in _models(*root)):
+                if found.setdefault(name, versions) != versions:
+                    first, second = (next(iter(folders.values())) for folders in (found[name], versions))
+                    raise ModelError(f"two models are named {name!r}, in {first} and {second}; rename one folder")
+        except OSError as error:
+            raise ModelError(f"cannot read {error.filename}: {error.strerror}") from error
+        if self._model_name and len(found) > 1:
+            raise ModelError(f"--model-name needs exactly one model, but there are {len(found)}: {', '.join(found)}")
+        return {
+            self._model_name or name: [
+                Source.at(self._model_name or name, number, versions[number]) for number in sorted(versions)[::-1]
+            ]
+            for name, versions in found.items()
+        }
+
+
+def _models(name: str, root: Path) -> Iterator[tuple[str, dict[int, Path]]]:
+    if versions := _versions(root):
+        yield name, versions
+        return
+    for folder in _subfolders(root):
+        if versions := _versions(folder):
+            yield folder.name, versions
+
+
+def _versions(folder: Path) -> dict[int, Path]:
+    numbered = {int(sub.name): sub for sub in _subfolders(folder) if sub.name.isdecimal() and _has_model_files(sub)}
+    return numbered or ({1: folder} if _has_model_files(folder) else {})
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_dir() and path.name != "__MACOSX")
+
+
+def _has_model_files(folder: Path) -> bool:
+    """Part of a model counts, so that it is reported as broken and not passed over."""
+    if not os.access(folder, os.R_OK | os.X_OK):
+        return folder.name != "lost+found"
+    return (folder / CONFIG_FILE).exists() or any(folder.glob("*.pd*")) or is_model_folder(folder)

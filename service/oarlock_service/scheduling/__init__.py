@@ -1,0 +1,1 @@
+"""From a request's tensors to a worker thread and back."""

@@ -1,0 +1,114 @@
+"""The life of the server's process: listen, load, serve, drain."""
+
+import asyncio
+import gc
+import signal
+import socket
+import time
+from types import FrameType
+
+import uvicorn
+
+from oarlock.errors import OarlockError
+from oarlock_service.banner import banner
+from oarlock_service.logs import configure_logs, fields, log
+from oarlock_service.service import Service
+from oarlock_service.settings import Settings
+from oarlock_service.web.app import create_app
+from oarlock_service.web.connection import Connection
+
+_BACKLOG = 2048
+_KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that the balancer is the one to close
+_LINGER_SECONDS = 1
+
+
+def run_server(settings: Settings) -> None:
+    """Returns once a signal has stopped the server. Raises OarlockError if it cannot start."""
+    configure_logs(settings.log_format, settings.log_level)
+    service = Service(settings)
+    server = _Server(service, _configure(service))
+    gc.freeze()  # what has been imported lives for ever, and each full collection would hold the GIL to walk it
+    server.run([server.listener])
+    if server.failure:
+        raise server.failure
+
+
+def _configure(service: Service) -> uvicorn.Config:
+    settings = service.settings
+    if settings.tls_key and not settings.tls_cert:
+        raise OarlockError("--tls-key needs --tls-cert")
+    Connection.patience = settings.body_timeout
+    config = uvicorn.Config(
+        create_app(service),
+        loop="uvloop",
+        http=Connection,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise OarlockError(f"--tls-cert and --tls-key must be a PEM certificate and its key: {error}") from None
+    return config
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")
+    except (OSError, ValueError) as error:
+        raise OarlockError(f"cannot listen on {host}:{port}: {error}; choose another --host or --port") from None
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._service = service
+        self.listener = _listen(service.settings.host, service.settings.port)
+        self.failure: Exception | None = None
+
+    async def main_loop(self) -> None:
+        models = asyncio.create_task(self._keep_models())
+        await super().main_loop()
+        models.cancel()
+
+    async def _keep_models(self) -> None:
+        """Probes are answered meanwhile."""
+        service, (host, port, *_) = self._service, self.listener.getsockname()
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"{'https' if self.config.ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        backend = service.backend
+        log.info("listening", extra=fields(url=url, device=backend.description, note=backend.note or ""))
+        try:
+            await service.repository.start()
+            log.info("start-up finished", extra=fields(ready=service.ready, models=len(service.repository.models())))
+            if service.settings.log_format == "text":
+                print(banner(service, url), flush=True)
+            if service.settings.watch:
+                await service.repository.watch()
+        except Exception as error:
+            self.failure, self.should_exit = error, True
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, this does not raise the signal again after the drain: a clean stop exits with 0."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = self._service.draining = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Go on answering, as not ready and with `Connection: close`, while clients move away."""
+        accepted, until = set(self.server_state.tasks), time.monotonic() + _LINGER_SECONDS
+        if not self.failure:
+            log.info("stopping", extra=fields(requests_in_flight=len(accepted)))
+        while not self.force_exit and (
+            accepted & self.server_state.tasks or (self.server_state.connections and time.monotonic() < until)
+        ):
+            await asyncio.sleep(0.02)
+        await super().shutdown(sockets)
