@@ -57,7 +57,9 @@ class _Reader:
         results: tuple[str, ...] = ()
         for record in block["ops"]:
             if record["#"] == "p":
-                self._add_parameter(_typed(record["A"][3], str), record["O"])
+                # The first flag is "persistable". Without it a parameter is scratch space, and is not saved.
+                if record.get("OA", [True])[0]:
+                    self._add_parameter(_typed(record["A"][3], str), record["O"])
             elif (op := self._op(record, variables, depth)).type == "yield":
                 results = tuple(op.reads)
             elif not self._note_interface(op, record):

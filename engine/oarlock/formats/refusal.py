@@ -1,0 +1,43 @@
+"""Refuses a program that needs ops which could not be lowered, with every cause in one message."""
+
+from pathlib import Path
+
+from oarlock.errors import ModelError
+from oarlock.formats.files import find_program
+from oarlock.formats.lowering.scope import UNKNOWN_OP
+from oarlock.formats.parameters import some
+from oarlock.ops.unsupported import Unsupported
+from oarlock.program.graph import Origin, Program
+
+_MAX_CAUSES = 50
+
+
+def refuse_unsupported(program: Program, folder: Path | str) -> None:
+    """Call it on the pruned program, in which every op is needed."""
+    causes: dict[tuple[str, str], Origin] = {}
+    for op in program.body.walk():
+        if isinstance(op.operator, Unsupported) and op.operator.reason is not None:
+            causes.setdefault((op.origin.type, op.operator.reason), op.origin)
+    if not causes:
+        return
+    unknown = sorted(_printable(type_) for type_, reason in causes if reason == UNKNOWN_OP)
+    quantising = [type_ for type_ in unknown if "quantize" in type_]
+    missing = [type_ for type_ in unknown if type_ not in quantising]
+    faulty = [_printable(f"{origin}: {reason}") for (_, reason), origin in causes.items() if reason != UNKNOWN_OP]
+    lines = faulty[:_MAX_CAUSES] + [f"and {len(faulty) - _MAX_CAUSES} more"] * (len(faulty) > _MAX_CAUSES)
+    if missing:
+        lines.insert(0, f"unsupported ops: {some(missing, _MAX_CAUSES)}")
+    if quantising:
+        lines.insert(0, f"it is quantised ({some(quantising)}). Serve the float32 model that it was made from")
+    message = "\n  - ".join([f"{find_program(Path(folder))} cannot be served:", *lines])
+    if missing or faulty:
+        message += (
+            "\nExport the model without these ops, or name outputs that come before them in oarlock.yaml. "
+            "docs/ops.md lists the supported ops"
+        )
+    raise ModelError(message)
+
+
+def _printable(text: str) -> str:
+    """Names come from the model's file, and go to a terminal or a log."""
+    return "".join(character if character.isprintable() else "?" for character in text[:400])
