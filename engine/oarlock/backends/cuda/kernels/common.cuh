@@ -34,6 +34,17 @@ DEVICE T clamp(T x, T low, T high) {
   return least(most(x, low), high);
 }
 
+// A NaN on either side wins, as in NumPy.
+template <class T>
+DEVICE T minimum(T a, T b) {
+  return b < a || b != b ? b : a;
+}
+
+template <class T>
+DEVICE T maximum(T a, T b) {
+  return a < b || b != b ? b : a;
+}
+
 DEVICE int64_t thread_number() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 // Takes the innermost coordinate off a flat index.
@@ -64,23 +75,29 @@ DEVICE bool is_aligned(const Image& image, int elements) {
 }
 
 // The first `count` elements, then zeros. It is one access wherever the address allows.
-DEVICE Quad load_quad(const real* from, int count) {
-  if (count >= 4 && is_aligned(from, sizeof(Quad))) return wide_at<Quad>(from);
+DEVICE Quad load_quad(const real* from, int count, int64_t step = 1) {
+  if (step == 1 && count >= 4 && is_aligned(from, sizeof(Quad))) return wide_at<Quad>(from);
   Quad quad;
 #pragma unroll
-  for (int i = 0; i < 4; ++i) quad.at[i] = i < count ? from[i] : real();
+  for (int i = 0; i < 4; ++i) quad.at[i] = i < count ? from[i * step] : real();
   return quad;
 }
 
-DEVICE void store_quad(real* to, int count, const float (&values)[4]) {
+DEVICE void add_quad(float (&sums)[4], const real* from, int count, float weight, int64_t step = 1) {
+  const Quad quad = load_quad(from, count, step);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sums[i] += weight * quad.at[i];
+}
+
+DEVICE void store_quad(real* to, int count, const float (&values)[4], int64_t step = 1) {
   const Quad quad = {{values[0], values[1], values[2], values[3]}};
-  if (count >= 4 && is_aligned(to, sizeof(Quad))) {
+  if (step == 1 && count >= 4 && is_aligned(to, sizeof(Quad))) {
     wide_at<Quad>(to) = quad;
     return;
   }
 #pragma unroll
   for (int i = 0; i < 4; ++i)
-    if (i < count) to[i] = quad.at[i];
+    if (i < count) to[i * step] = quad.at[i];
 }
 
 // The four channels of one pixel that fall to this thread, in a kernel that has a thread for each such quad.

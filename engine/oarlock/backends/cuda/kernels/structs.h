@@ -47,3 +47,169 @@ struct Depthwise {
   Extent output_extent;
   Epilogue epilogue;
 };
+
+struct Pooling {
+  Image input;
+  Extent input_extent;
+  Window window;
+  int64_t adaptive;
+  int64_t average;
+  int64_t exclusive;
+  Image output;
+  Extent output_extent;
+};
+
+struct Resizing {
+  Image input;
+  Extent input_extent;
+  int64_t taps;  // Along each axis: 1 for nearest, 2 for linear, 4 for cubic.
+  double ratio_y;  // 0 unless scales were given.
+  double ratio_x;
+  int64_t align_corners;
+  int64_t half_pixel;
+  Image addend;
+  Image output;
+  Extent output_extent;
+};
+
+enum ElementType { kBool, kUint8, kInt8, kInt16, kInt32, kInt64, kFloat16, kFloat32, kFloat64 };
+
+// What a kernel writes to `status`, which lies in pinned memory, on meeting a value that cannot work.
+enum Status { kFine, kIndexOutOfRange, kDividedByZero, kBoxesMiscounted };
+
+// These follow on from Activation.
+enum Function {
+  kAffine = 32,
+  kErf,
+  kExp,
+  kLog,
+  kSqrt,
+  kAbs,
+  kFloor,
+  kCeil,
+  kSin,
+  kCos,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kFloordiv,
+  kMod,
+  kPow,
+  kMin,
+  kMax,
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kGreater,
+  kGreaterEqual,
+  kAnd,
+  kOr,
+  kXor,
+  kWhere,
+};
+
+// What threads are numbered over: at least one axis, innermost first.
+struct Space {
+  int64_t rank;
+  int64_t sizes[10];
+};
+
+struct Operand {
+  void* data;
+  int64_t type;
+  int64_t strides[10];
+};
+
+// A thread takes four elements along `quad_axis`, whose size in `space` is a quarter of `quad_length`.
+struct Elementwise {
+  Space space;
+  int64_t quad_axis;
+  int64_t quad_length;
+  Operand operands[4];  // The output, x, y and the condition.
+  int64_t function;
+  double alpha;
+  double beta;
+  int64_t* status;
+};
+
+struct Gathering {
+  Space space;
+  Operand output;
+  Operand source;
+  Operand indices;
+  int64_t choices;
+  int64_t choice_stride;
+  int64_t* status;
+};
+
+struct Counting {
+  int64_t count;
+  Operand output;
+};
+
+// `space` numbers the rows. `team` threads, a power of two, share each.
+struct Rows {
+  Space space;
+  Operand input;
+  Operand output;
+  int64_t length;
+  int64_t input_step;
+  int64_t output_step;
+  int64_t team;
+  int64_t side_by_side;
+};
+
+struct Reduction {
+  Rows rows;
+  int64_t function;
+  int64_t part_length;
+  int64_t part_step;  // 0 if rows are not cut.
+  int64_t divisor;
+};
+
+struct Normalization {
+  Rows rows;
+  Operand scale;
+  Operand bias;
+  double epsilon;
+};
+
+// What the kernels that read a feature map between its pixels have in common.
+struct Sampling {
+  Image maps;
+  Extent maps_extent;
+  int64_t maps_channel_stride;
+  Image output;
+  Extent output_extent;
+  int64_t output_channel_stride;
+};
+
+struct RoiAligning {
+  Sampling sampling;
+  Operand boxes;
+  Operand counts;
+  double scale;
+  int64_t samples;
+  int64_t aligned;
+  int64_t* status;
+};
+
+enum Padding { kZeros, kBorder, kReflection };
+
+struct GridSampling {
+  Sampling sampling;
+  Operand grid;
+  int64_t nearest;
+  int64_t padding;
+  int64_t align_corners;
+};
+
+struct Deforming {
+  Sampling sampling;
+  Operand offsets;
+  Operand mask;
+  Window window;
+  int64_t groups;
+};

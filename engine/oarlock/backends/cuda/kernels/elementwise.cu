@@ -1,0 +1,192 @@
+// Copies, casts and functions of up to three broadcast tensors; gathers; ranges.
+#include "epilogue.cuh"
+#include "operands.cuh"
+
+template <class T>
+DEVICE bool is_wide(const T* at, int64_t step, int count) {
+  return step == 1 && count >= 4 && is_aligned(at, 4 * sizeof(T));
+}
+
+// A thread's four neighbouring elements along `quad_axis`, in the output and in each input.
+struct Elements {
+  const Elementwise& a;
+  int64_t offsets[4] = {};
+  int count = 0;
+
+  DEVICE explicit Elements(const Elementwise& a) : a(a) {
+    const bool exists = walk(a.space, thread_number(), [&](int axis, int64_t at) {
+      if (axis == a.quad_axis) count = least<int64_t>(a.quad_length - (at *= 4), 4);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) offsets[i] += at * a.operands[i].strides[axis];
+    });
+    if (!exists) count = 0;
+  }
+
+  template <int INDEX, class Number>
+  DEVICE void load(Number (&values)[4]) const {
+    if (!a.operands[INDEX].data) return;
+    const int64_t step = a.operands[INDEX].strides[a.quad_axis];
+    as_input<Number>(a.operands[INDEX], offsets[INDEX], [&](auto* from) { gather(values, from, step); });
+  }
+
+  template <class T, class Number>
+  DEVICE void gather(Number (&values)[4], const T* from, int64_t step) const {
+    Pack<T, 4> pack;
+    if (sizeof(Number) == sizeof(float) && is_wide(from, step, count)) {
+      pack = wide_at<Pack<T, 4>>(from);
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) pack.at[i] = from[least(i, count - 1) * step];
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] = pack.at[i];
+  }
+
+  template <class T, class Number>
+  DEVICE bool store_wide(const Number (&values)[4], int type) const {
+    T* to = static_cast<T*>(a.operands[0].data) + offsets[0];
+    if (a.operands[0].type != type || !is_wide(to, a.operands[0].strides[a.quad_axis], count)) return false;
+    wide_at<Pack<T, 4>>(to) = {{float(values[0]), float(values[1]), float(values[2]), float(values[3])}};
+    return true;
+  }
+
+  template <class Number>
+  DEVICE void store(const Number (&values)[4]) const {
+    if (store_wide<float>(values, kFloat32) || store_wide<half>(values, kFloat16)) return;
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      if (i < count) store_as(a.operands[0], offsets[0] + i * a.operands[0].strides[a.quad_axis], values[i]);
+  }
+};
+
+#define CASE(function, result)                          \
+  case function:                                        \
+    _Pragma("unroll") for (int i = 0; i < 4; ++i) {     \
+      [[maybe_unused]] const auto x = xs[i], y = ys[i]; \
+      xs[i] = result;                                   \
+    }                                                   \
+    break;
+
+// The functions that are written alike for floats and integers.
+#define SHARED_CASES                        \
+  CASE(kAdd, x + y)                         \
+  CASE(kSub, x - y)                         \
+  CASE(kMul, x * y)                         \
+  CASE(kMin, minimum(x, y))                 \
+  CASE(kMax, maximum(x, y))                 \
+  CASE(kEqual, x == y)                      \
+  CASE(kNotEqual, x != y)                   \
+  CASE(kLess, x < y)                        \
+  CASE(kLessEqual, x <= y)                  \
+  CASE(kGreater, x > y)                     \
+  CASE(kGreaterEqual, x >= y)               \
+  CASE(kAnd, x != 0 && y != 0)              \
+  CASE(kOr, x != 0 || y != 0)               \
+  CASE(kXor, (x != 0) != (y != 0))
+
+// Whether a remainder, which has the dividend's sign in C, must be moved to have the divisor's, as in Python.
+template <class Number>
+DEVICE bool wraps(Number remainder, Number divisor) {
+  return remainder != 0 && (remainder < 0) != (divisor < 0);
+}
+
+DEVICE float floor_modulo(float x, float y) {
+  const float remainder = fmodf(x, y);
+  return wraps(remainder, y) ? remainder + y : remainder;
+}
+
+DEVICE float floor_divide(float x, float y) {
+  const float remainder = fmodf(x, y);
+  return y == 0.0f ? x / y : rintf((x - remainder) / y) - wraps(remainder, y);
+}
+
+DEVICE void apply(const Elementwise& a, float (&values)[1][4], const float (&ys)[4]) {
+  float(&xs)[4] = values[0];
+  const float alpha = a.alpha, beta = a.beta;
+  switch (a.function) {
+    SHARED_CASES
+    CASE(kDiv, x / y)
+    CASE(kAffine, __fmul_rn(x, alpha) + beta)
+    CASE(kErf, erff(x))
+    CASE(kExp, expf(x))
+    CASE(kLog, logf(x))
+    CASE(kSqrt, sqrtf(x))
+    CASE(kAbs, fabsf(x))
+    CASE(kFloor, floorf(x))
+    CASE(kCeil, ceilf(x))
+    default: activate(values, a.function, alpha, beta);
+  }
+}
+
+KERNEL(map_floats, Elementwise, 256) {
+  const Elements elements(a);
+  if (elements.count <= 0) return;
+  float values[1][4], others[4] = {};
+  elements.load<1>(values[0]);
+  elements.load<2>(others);
+  apply(a, values, others);
+  elements.store(values[0]);
+}
+
+// Long library routines, kept apart so that the usual functions need few registers and no local memory.
+KERNEL(map_floats_slowly, Elementwise, 256) {
+  const Elements elements(a);
+  if (elements.count <= 0) return;
+  float xs[4], ys[4] = {};
+  elements.load<1>(xs);
+  elements.load<2>(ys);
+  switch (a.function) {
+    CASE(kFloordiv, floor_divide(x, y))
+    CASE(kMod, floor_modulo(x, y))
+    CASE(kPow, powf(x, y))
+    CASE(kSin, sinf(x))
+    CASE(kCos, cosf(x))
+  }
+  elements.store(xs);
+}
+
+DEVICE int64_t divide(const Elementwise& a, int64_t x, int64_t y) {
+  if (y == 0) *a.status = kDividedByZero;
+  // The most negative dividend over -1 overflows.
+  const int64_t quotient = y == 0 || y == -1 ? 0ull - x : x / y, remainder = x - quotient * y;
+  if (a.function == kDiv) return quotient;
+  return a.function == kMod ? remainder + wraps(remainder, y) * y : quotient - wraps(remainder, y);
+}
+
+// It also moves and selects elements of any other type, as integers of the same width.
+KERNEL(map_integers, Elementwise, 256) {
+  const Elements elements(a);
+  if (elements.count <= 0) return;
+  int64_t xs[4], ys[4] = {}, conditions[4] = {};
+  elements.load<1>(xs);
+  elements.load<2>(ys);
+  elements.load<3>(conditions);
+  switch (a.function) {
+    SHARED_CASES
+    CASE(kWhere, conditions[i] ? x : y)
+    CASE(kAbs, x < 0 ? -x : x)
+    case kFloordiv:
+    case kMod:
+    CASE(kDiv, divide(a, x, y))
+  }
+  elements.store(xs);
+}
+
+KERNEL(gather, Gathering, 256) {
+  int64_t to = 0, from = 0, at = 0;
+  const bool exists = walk(a.space, thread_number(), [&](int axis, int64_t coordinate) {
+    to += coordinate * a.output.strides[axis];
+    from += coordinate * a.source.strides[axis];
+    at += coordinate * a.indices.strides[axis];
+  });
+  if (!exists) return;
+  int64_t index = load_as<int64_t>(a.indices, at);
+  if (index < 0) index += a.choices;
+  const bool valid = index >= 0 && index < a.choices;
+  if (!valid) *a.status = kIndexOutOfRange;
+  store_as<int64_t>(a.output, to, valid ? load_as<int64_t>(a.source, from + index * a.choice_stride) : 0);
+}
+
+KERNEL(range, Counting, 256) {
+  if (thread_number() < a.count) store_as(a.output, thread_number() * a.output.strides[0], thread_number());
+}
