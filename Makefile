@@ -11,7 +11,7 @@ serve: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-full: .venv/installed-dev
+test-full: .venv/installed-dev .venv-kserve/installed
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-dev
@@ -44,4 +44,14 @@ $(BIN)/pip:
 	.venv-bench/peers/bin/pip install --quiet --no-compile --no-deps --requirement $<
 	$(PYTHON) -m venv .venv-bench/paddle3
 	.venv-bench/paddle3/bin/pip install --quiet --no-compile paddlepaddle==3.3.1 setuptools
+	touch $@
+
+# KServe pins older versions of libraries that Oarlock uses. Tests need its client, and a benchmark its server.
+.venv-kserve/installed:
+	$(PYTHON) -m venv .venv-kserve
+	.venv-kserve/bin/pip install --quiet --no-compile kserve==0.21.0 'numpy<2'
+	touch $@
+
+.venv-kserve/installed-paddle: .venv-kserve/installed
+	.venv-kserve/bin/pip install --quiet --no-compile paddlepaddle==2.6.2 'numpy<2' setuptools
 	touch $@
