@@ -38,7 +38,7 @@ class Signature:
 
 @cache
 def sources() -> dict[str, str]:
-    return {path.name: path.read_text("utf-8") for path in sorted({*HEADERS, *_KERNELS.iterdir()})}
+    return {path.name: path.read_text("utf-8") for path in sorted({*HEADERS, *_KERNELS.glob("*.cu"), *_KERNELS.glob("*.cuh")})}
 
 
 @cache
@@ -56,12 +56,7 @@ def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -
 
     A GPU newer than the compiler gets PTX, which its driver finishes.
     """
-    known = nvrtc.getSupportedArchs()
-    if capability < min(known):
-        raise DeviceError(
-            f"the GPU has compute capability {capability / 10}, and this CUDA needs {min(known) / 10} or later"
-        )
-    nearest = max(arch for arch in known if arch <= capability)
+    nearest = max(arch for arch in nvrtc.getSupportedArchs() if arch <= capability)
     target = f"sm_{nearest}" if nearest == capability else f"compute_{nearest}"
     headers = {name.encode(): text.encode() for name, text in sources().items() if not name.endswith(".cu")}
     program = nvrtc.createProgram(sources()[module.file], module.file, list(headers.values()), list(headers))
