@@ -16,8 +16,10 @@ _ELEMENT_TYPES = {
 }
 # JSON has no such numbers, so Paddle writes their names under another key.
 _SPECIAL_NUMBERS = {"NaN": math.nan, "INF": math.inf, "-INF": -math.inf}
+# These take lists of tensors apart and put them together. Two share their names with ops on tensors.
+_LIST_OPS = ("combine", "split", "slice")
 # A trailing underscore says that an op's first result is its first operand, overwritten. These are the exceptions.
-_OVERWRITTEN_OPERAND = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None, "rnn_": None}
+_OVERWRITTEN_OPERAND = {"assign_out_": 1, "array_pop": 0, "batch_norm_": None, "sync_batch_norm_": None, "rnn_": None}
 
 
 def parse_pir(path: Path, content: bytes) -> PaddleProgram:
@@ -67,9 +69,11 @@ class _Reader:
         return PaddleBlock(tuple(ops), variables, arguments, results)
 
     def _op(self, record: Any, variables: dict[str, Variable], depth: int) -> PaddleOp:
-        type_ = _typed(record["#"], str).partition(".")[2]
+        dialect, _, type_ = _typed(record["#"], str).partition(".")
+        if dialect in ("0", "builtin") and type_ in _LIST_OPS:
+            type_ = f"builtin.{type_}"
         inputs = self._slots(record["I"])
-        overwritten = inputs.get(str(_OVERWRITTEN_OPERAND.get(type_, 0))) if type_.endswith("_") else None
+        overwritten = inputs.get(str(_OVERWRITTEN_OPERAND.get(type_, 0 if type_.endswith("_") else None)))
         for position, result in enumerate(record["O"]):
             if overwritten and position == 0:
                 self._names[result["%"]] = overwritten[0]

@@ -49,14 +49,21 @@ def _check_array(type_: Type) -> Type:
     return type_
 
 
+def _check_index(rules: Rules, index: Type) -> None:
+    if index.is_array or index.dtype.kind != "i":
+        raise ModelError(f"an array's index must be an integer, not {index}")
+    rules.same(index.count, 1, "an array's index must be one number, not of shape {}", index.shape)
+
+
 @dataclass(frozen=True)
 class NewArray(Dynamic):
     """An array of its inputs. An empty one has a nominal type, which the first write replaces."""
 
     dtype: DType
+    rank: int = 1
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
-        return array_type(inputs[0].dtype, inputs[0].rank) if inputs else array_type(self.dtype, 1)
+        return array_type(inputs[0].dtype, inputs[0].rank) if inputs else array_type(self.dtype, self.rank)
 
     def reference(self, *inputs: Array) -> Any:
         return TensorArray([tensor.copy() for tensor in inputs], len(inputs))
@@ -68,6 +75,9 @@ class ArrayWrite(Dynamic):
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
         _check_array(inputs[0])
+        _check_index(rules, inputs[1])
+        if inputs[2].is_array:
+            raise ModelError("a tensor array cannot hold another")
         return array_type(inputs[2].dtype, inputs[2].rank)
 
     def reference(self, *inputs: Any) -> Any:
@@ -81,11 +91,32 @@ class ArrayRead(Dynamic):
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
         array = _check_array(inputs[0])
+        _check_index(rules, inputs[1])
         return Type(array.dtype, tuple(rules.unknown(hint=8) for _ in array.shape))
 
     def reference(self, *inputs: Any) -> Array:
         tensor: Array = inputs[0].read(inputs[1].item())
         return tensor
+
+
+@dataclass(frozen=True)
+class ArraySlice(Dynamic):
+    """Inputs: the array, a start and an end, which mean what they do in Python. With `invert`, the others are kept."""
+
+    invert: bool = False
+
+    def infer(self, rules: Rules, *inputs: Type) -> Type:
+        for bound in inputs[1:]:
+            _check_index(rules, bound)
+        return _check_array(inputs[0])
+
+    def reference(self, *inputs: Any) -> Any:
+        items, span = inputs[0].items, slice(inputs[1].item(), inputs[2].item())
+        if self.invert:
+            del items[span]
+        else:
+            items = items[span]
+        return TensorArray(items, len(items))
 
 
 @dataclass(frozen=True)

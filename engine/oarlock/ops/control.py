@@ -8,18 +8,25 @@ the one inferred (a placeholder that a loop never replaced, say), which is an er
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from oarlock.errors import ModelError
+from oarlock.ops.arrays import NewArray
+from oarlock.ops.elementwise import Cast
+from oarlock.ops.movement import Expand, Reshape
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Block, Op
 from oarlock.program.operator import Dynamic
 from oarlock.program.rules import Rules
-from oarlock.program.sizes import Size, Symbol, hint, symbols_in
-from oarlock.program.values import Type, Value
+from oarlock.program.sizes import Size, Symbol, equal, hint, symbols_in
+from oarlock.program.values import DType, Type, Value
 
 Branch = Callable[[Builder], Sequence[Value]]
 Step = Callable[[Builder, Sequence[Value]], Sequence[Value]]
 
 _MAX_ATTEMPTS = 8
+# In Paddle 2, dy2static fills a variable that has no value with a number of about 1.8e27 or more.
+_PLACEHOLDERS_FROM = 1e27
 
 
 @dataclass(frozen=True)
@@ -49,26 +56,33 @@ class Scan(Dynamic):
 
 def branch(builder: Builder, condition: Value, if_true: Branch, if_false: Branch) -> tuple[Value, ...]:
     """Where the branches disagree on a result's type or rank, the one that is not a constant is believed."""
-    blocks = []
-    for build in (if_true, if_false):
-        inner = builder.nested()
-        blocks.append(inner.finish(build(inner)))
-    if len(blocks[0].results) != len(blocks[1].results):
+    if condition.data is not None:
+        return tuple((if_true if condition.data.item() else if_false)(builder))
+    sides = builder.nested(), builder.nested()
+    results = list(if_true(sides[0])), list(if_false(sides[1]))
+    if len(results[0]) != len(results[1]):
         raise ModelError("the two branches give different numbers of results")
-    rules, local = Rules(), _local_symbols(*blocks)
+    rules, local = Rules(), _local_symbols(*(side.finish([]) for side in sides))
     types = []
-    for a, b in zip(blocks[0].results, blocks[1].results, strict=True):
-        believed, other = (b, a) if _is_placeholder(a, blocks[0]) else (a, b)
-        types.append(_widen(rules, believed.type, other.type, local))
+    for index, pair in enumerate(zip(*results, strict=True)):
+        doubted = int(_credibility(pair[0], sides[0]) >= _credibility(pair[1], sides[1]))
+        believed = pair[1 - doubted].type
+        if believed.is_array or believed.count == pair[doubted].type.count:
+            results[doubted][index] = _conform(sides[doubted], pair[doubted], believed, local)
+        types.append(_widen(rules, believed, results[doubted][index].type, local))
+    blocks = [side.finish(values) for side, values in zip(sides, results, strict=True)]
     return _append(builder, If(), [condition], types, rules, blocks)
 
 
 def loop(builder: Builder, initial: Sequence[Value], step: Step) -> tuple[Value, ...]:
     """`initial`, the step's arguments and results, and the outputs all begin with the condition."""
-    block = _settle(builder, initial, [], step)
+    initial, block = _settle(builder, initial, [], step)
     if len(block.results) != len(initial):
         raise ModelError("the loop's body does not give a result for each carried value")
     rules = Rules()
+    for condition in (initial[0].type, block.results[0].type):
+        if condition.is_array or equal(condition.count, 1) == 0:
+            raise ModelError(f"a loop's condition must be one value, not {condition}")
     types = [_widen(rules, each.type, each.type, set(block.symbols)) for each in block.parameters]
     return _append(builder, While(), initial, types, rules, [block])
 
@@ -82,7 +96,7 @@ def scan(
     length = sequences[0].shape[0]
     for sequence in sequences[1:]:
         length = rules.same(length, sequence.shape[0], "sequences of {} and {} steps do not match")
-    block = _settle(builder, states, [Type(each.dtype, each.shape[1:]) for each in sequences], step)
+    states, block = _settle(builder, states, [Type(each.dtype, each.shape[1:]) for each in sequences], step)
     local = _local_symbols(block)
     types = [_widen(rules, each.type, each.type, local) for each in block.parameters[: len(states)]]
     rows = [_widen(rules, each.type, each.type, local) for each in block.results[len(states) :]]
@@ -90,23 +104,57 @@ def scan(
     return _append(builder, Scan(len(states), reverse), [*states, *sequences], types, rules, [block])
 
 
-def _settle(builder: Builder, initial: Sequence[Value], rows: Sequence[Type], step: Step) -> Block:
-    """Build the step until each carried value leaves it as it came. An axis that a step changes becomes a symbol."""
-    types, symbols = [value.type for value in initial], list[Symbol]()
+def _settle(builder: Builder, first: Sequence[Value], rows: Sequence[Type], step: Step) -> tuple[list[Value], Block]:
+    """Build the step until each carried value leaves it as it came. An axis that a step changes becomes a symbol.
+
+    Returns the initial values, of which some may have been converted to what the step makes of them, and the block.
+    """
+    initial, types, symbols = list(first), [value.type for value in first], list[Symbol]()
     for _ in range(_MAX_ATTEMPTS):
         inner = builder.nested()
-        arguments = [inner.parameter(type_) for type_ in [*types, *rows]]
-        results = step(inner, arguments)
+        results = step(inner, [inner.parameter(type_) for type_ in [*types, *rows]])
         if len(results) < len(types):
             raise ModelError("the loop's body does not give a result for each carried value")
-        rules = Rules()
-        wider = [_carry(rules, type_, result.type, symbols) for type_, result in zip(types, results, strict=False)]
+        block, rules, wider = inner.finish(results), Rules(), []
+        local = {*symbols, *_local_symbols(block)}
+        for index, (before, result) in enumerate(zip(types, results, strict=False)):
+            if not _alike(before, result.type):
+                initial[index] = _conform(builder, first[index], result.type, local)
+                before = initial[index].type
+            wider.append(_carry(rules, before, result.type, symbols))
         if wider == types:
             used = symbols_in(size for type_ in types for size in type_.shape)
-            return replace(inner.finish(results), symbols=tuple(symbol for symbol in symbols if symbol in used))
+            return initial, replace(block, symbols=tuple(symbol for symbol in symbols if symbol in used))
         types = wider
         symbols += rules.symbols
     raise ModelError("a carried value changes its type or rank at every step")
+
+
+def _conform(builder: Builder, value: Value, wanted: Type, local: set[Symbol]) -> Value:
+    """Give a value the element type and rank of another, if broadcasting and promotion would.
+
+    Paddle's variables have neither: `total = 0` may become a float matrix, and dy2static makes up a constant for any
+    variable that has no value yet.
+    """
+    if _alike(value.type, wanted) or value.type.is_array:
+        return value
+    if wanted.is_array:
+        return value if value.data is None else builder.emit(NewArray(wanted.dtype, wanted.rank))
+    if value.dtype != wanted.dtype and _may_cast(value, wanted.dtype):
+        value = builder.emit(Cast(wanted.dtype), value)
+    if value.type.count == 1:
+        shape = tuple(size if local.isdisjoint(symbols_in([size])) else 1 for size in wanted.shape)
+        return builder.emit(Expand(shape), builder.emit(Reshape(()), value))
+    missing = wanted.rank - value.rank
+    return builder.emit(Reshape((1,) * missing + value.shape), value) if missing > 0 else value
+
+
+def _may_cast(value: Value, dtype: DType) -> bool:
+    if np.can_cast(value.dtype, dtype, "same_kind"):
+        return True
+    with np.errstate(all="ignore"):
+        data = value.data
+        return data is not None and bool(((data.astype(dtype) == data) | (data > _PLACEHOLDERS_FROM)).all())
 
 
 def _carry(rules: Rules, before: Type, after: Type, symbols: list[Symbol]) -> Type:
@@ -136,9 +184,10 @@ def _fresh(rules: Rules, like: Size) -> Size:
     return rules.unknown(max(hint(like), 1))
 
 
-def _is_placeholder(value: Value, block: Block) -> bool:
-    """A constant, or an array that the block has not written to."""
-    return value.data is not None or (value.type.is_array and value not in block.producers)
+def _credibility(value: Value, side: Builder) -> tuple[bool, bool, int]:
+    """A constant may be a placeholder, and an array that the branch has not written to may still be empty."""
+    is_written = value.type.is_array and any(value in op.outputs for op in side.ops)
+    return value.data is None, is_written, value.rank
 
 
 def _local_symbols(*blocks: Block) -> set[Symbol]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from oarlock.errors import ModelError
 from oarlock.formats.dtypes import dtype_name, numpy_dtype
 from oarlock.formats.records import PaddleOp
+from oarlock.ops.movement import Reshape
 from oarlock.program.sizes import Expr, Shape, Size
 from oarlock.program.values import DType, Value
 
@@ -74,11 +75,15 @@ class Node:
     def sizes(self, name: str, *slots: str, default: Shape | None = None) -> Shape:
         """Whole numbers that may depend on the request."""
         if tensors := self._tensors(name, slots):
+            tensors = tensors if len(tensors) == 1 else [self._single(tensor) for tensor in tensors]
             return tuple(size for tensor in tensors for size in self.builder.sizes(tensor))
         return tuple(item if isinstance(item, Expr) else self._whole(name, item) for item in self._items(name, default))
 
     def size(self, name: str, *slots: str, default: Size | None = None) -> Size:
-        sizes = self.sizes(name, *slots, default=None if default is None else (default,))
+        if len(tensors := self._tensors(name, slots)) == 1:
+            sizes = self.builder.sizes(self._single(tensors[0]))
+        else:
+            sizes = self.sizes(name, *slots, default=None if default is None else (default,))
         return sizes[0] if len(sizes) == 1 else self._refuse(name, "one number")
 
     def integers(self, name: str, *slots: str, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
@@ -122,6 +127,10 @@ class Node:
 
     def _tensors(self, name: str, slots: tuple[str, ...]) -> list[Value]:
         return next(filter(None, map(self.inputs, (*slots, name))), [])
+
+    def _single(self, tensor: Value) -> Value:
+        """A tensor that should hold one number, though its shape may be open, as when it was read from an array."""
+        return tensor if isinstance(tensor.type.count, int) else self.emit(Reshape(()), tensor)
 
     def _constants(self, name: str, slots: tuple[str, ...], default: tuple[Any, ...] | None) -> tuple[Any, ...]:
         if not (tensors := self._tensors(name, slots)):

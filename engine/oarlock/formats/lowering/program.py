@@ -1,23 +1,30 @@
 """Lowers a whole program: its inputs and parameters, its ops, and its outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 
 from oarlock.errors import ModelError
 from oarlock.formats.dtypes import numpy_dtype
 from oarlock.formats.lowering.registry import find_entry
 from oarlock.formats.lowering.scope import Scope, Shared
-from oarlock.formats.records import PaddleProgram
+from oarlock.formats.lowering.structure import make_explicit
+from oarlock.formats.records import PaddleOp, PaddleProgram
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import INT64, Array, Value, constant
+
+_LOWERINGS_PER_OP = 256
 
 
 def lower_program(
     source: PaddleProgram, parameters: Mapping[str, Array], outputs: Sequence[tuple[str, str]], *, optional_inputs: bool
 ) -> Program:
     """`outputs` pairs public names with variables."""
-    used = _variables_read(source) | {variable for _, variable in outputs}
-    scope = Scope(Shared(source.is_pir, used), Builder(), source.body.variables)
+    fetched = [variable for _, variable in outputs]
+    body, live = make_explicit(source.body, fetched, source.is_pir)
+    ops = list(body.walk())
+    shared = Shared(source.is_pir, live, {*fetched, *_read_by(ops, source.is_pir)}, _LOWERINGS_PER_OP * len(ops))
+    scope = Scope(shared, Builder(), ChainMap(dict(body.variables)))
     for name in source.parameters:
         if name in parameters:
             scope.bind(name, constant(parameters[name], name=name))
@@ -26,21 +33,19 @@ def lower_program(
     try:
         for name, variable in source.inputs.items():
             _add_input(scope, name, variable)
-        scope.lower(source.body.ops)
+        scope.lower(body.ops)
         results = _results(scope, outputs)
     except ModelError as error:
         raise ModelError(f"{source.path}: {error}. Export the model again") from None
     return Program(scope.builder.finish(list(results.values())), tuple(results), optional_inputs=optional_inputs)
 
 
-def _variables_read(source: PaddleProgram) -> set[str]:
+def _read_by(ops: Sequence[PaddleOp], is_pir: bool) -> Iterator[str]:
     """Ops without an entry do not count: backward ops read what inference has no use for."""
-    ops = [op for op in source.body.walk() if find_entry(op.type, source.is_pir)]
-    read = {name for op in ops for name in op.reads}
     for op in ops:
-        if op.blocks:
-            read.update(op.writes, *(block.results for block in op.blocks))
-    return read
+        if find_entry(op.type, is_pir):
+            yield from op.reads
+            yield from (name for block in op.blocks for name in block.results)
 
 
 def _add_input(scope: Scope, name: str, variable: str) -> None:

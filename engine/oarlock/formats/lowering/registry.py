@@ -30,6 +30,7 @@ class Entry:
     outputs: tuple[str, ...]
     renames: Mapping[str, str]
     defaults: Mapping[str, object]
+    takes_arrays: bool
 
     def respell(self, op: PaddleOp, is_pir: bool) -> PaddleOp:
         """The op with the names that the entry's function uses for its slots and attributes."""
@@ -51,16 +52,18 @@ def lowers(
     outputs: str = "Out",
     renames: Mapping[str, str] | None = None,
     defaults: Mapping[str, object] | None = None,
+    arrays: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register a function for ProgramDesc's ops `names` and PIR's ops `pir`. Stack it where spellings differ.
 
     `inputs` and `outputs` give slot names to PIR's operands and results, in order. Use ProgramDesc's names, and for
     an operand that is an attribute there, the attribute's name. `renames` maps the file's name for an attribute or an
-    input slot to the function's, and `defaults` adds attributes that the file does not have.
+    input slot to the function's, and `defaults` adds attributes that the file does not have. With `arrays`, the
+    inputs may be tensor arrays.
     """
 
     def register(function: _Function) -> _Function:
-        entry = Entry(function, tuple(inputs.split()), tuple(outputs.split()), renames or {}, defaults or {})
+        entry = Entry(function, tuple(inputs.split()), tuple(outputs.split()), renames or {}, defaults or {}, arrays)
         for key in [*((False, name) for name in names.split()), *((True, name) for name in pir.split())]:
             if _ENTRIES.setdefault(key, entry) is not entry:
                 raise AssertionError(f"{key[1]} has two lowering entries")

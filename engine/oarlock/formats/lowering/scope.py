@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from oarlock.errors import ModelError
+from oarlock.formats.dtypes import numpy_dtype
 from oarlock.formats.lowering.node import Node
 from oarlock.formats.lowering.registry import Entry, Results, find_entry
+from oarlock.formats.lowering.structure import written_by
 from oarlock.formats.records import PaddleBlock, PaddleOp, Variable
+from oarlock.ops.arrays import NewArray
 from oarlock.ops.unsupported import Unsupported
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Origin
@@ -32,13 +35,35 @@ Bound: TypeAlias = Binding | str
 """A string says why the variable has no value, which matters only if it is read."""
 
 
+Cause: TypeAlias = tuple[Origin, str | None]
+
+
+class BlockedError(ModelError):
+    """A branch or loop cannot be lowered because of ops inside it."""
+
+    def __init__(self, causes: list[Cause]) -> None:
+        super().__init__("its block has unsupported ops")
+        self.causes = causes
+
+
 @dataclass
 class Shared:
-    """What all the scopes of a program have in common."""
+    """What all the scopes of a program have in common.
+
+    `live` holds the variables that anything reads, and `used` those that an op with an entry does. `budget` is how many
+    more ops may be lowered: a loop's body is lowered several times, and nesting multiplies that.
+    """
 
     is_pir: bool
+    live: Container[str]
     used: set[str]
+    budget: int
     unsupported: set[Value] = field(default_factory=set)
+
+    def spend(self) -> None:
+        self.budget -= 1
+        if self.budget < 0:
+            raise ModelError("its loops are nested too deeply for their shapes to be worked out")
 
 
 class Scope:
@@ -48,15 +73,14 @@ class Scope:
         self,
         shared: Shared,
         builder: Builder,
-        variables: Mapping[str, Variable],
+        variables: ChainMap[str, Variable],
         bindings: ChainMap[str, Bound] | None = None,
     ) -> None:
         self.shared, self.builder, self._variables = shared, builder, variables
         self.bindings: ChainMap[str, Bound] = ChainMap() if bindings is None else bindings
 
     def nested(self, builder: Builder, block: PaddleBlock) -> Scope:
-        variables = ChainMap(dict(block.variables), self._variables)  # type: ignore[arg-type]
-        return Scope(self.shared, builder, variables, self.bindings.new_child())
+        return Scope(self.shared, builder, self._variables.new_child(dict(block.variables)), self.bindings.new_child())
 
     def declared(self, name: str) -> Variable:
         return self._variables.get(name) or Variable()
@@ -64,7 +88,13 @@ class Scope:
     def bind(self, name: str, value: Value, offsets: Value | None = None) -> None:
         self.bindings[name] = Binding((value,), offsets)
 
+    def is_bound(self, name: str) -> bool:
+        return isinstance(self.bindings.get(name), Binding) or self.declared(name).is_array
+
     def binding(self, name: str) -> Binding:
+        if name not in self.bindings and (declared := self.declared(name)).is_array:
+            # ProgramDesc has no op that creates an array.
+            return Binding((self.builder.emit(NewArray(numpy_dtype(declared.dtype), len(declared.shape))),))
         bound = self.bindings.get(name, f"nothing writes {name} before it is read")
         if isinstance(bound, str):
             raise ModelError(bound)
@@ -79,33 +109,57 @@ class Scope:
         for op in ops:
             self._lower(op)
 
-    def mark_unsupported(self, names: Sequence[str], reason: str | None, reads: Sequence[Value] = ()) -> None:
+    def _mark_unsupported(self, names: Sequence[str], reason: str | None, reads: Sequence[Value]) -> None:
         """Stand in for whatever should have written the variables."""
         outputs = self.builder.emit_all(Unsupported(reason, len(names)), *reads)
         self.shared.unsupported.update(outputs)
         for name, value in zip(names, outputs, strict=True):
             self.bind(name, value)
 
+    def check_supported(self, results: Sequence[Value]) -> None:
+        """For a nested block, whose op cannot be built if it cannot compute its results."""
+        if not self.shared.unsupported.isdisjoint(results):
+            ops = self.builder.ops
+            raise BlockedError([(op.origin, op.operator.reason) for op in ops if isinstance(op.operator, Unsupported)])
+
     def _lower(self, op: PaddleOp) -> None:
         origin = self.builder.origin = Origin(op.type, op.label)
+        self.shared.spend()
         bound = (self.bindings.get(name) for name in op.reads)
         reads = [value for binding in bound if isinstance(binding, Binding) for value in binding.values]
-        if (entry := find_entry(op.type, self.shared.is_pir)) is None:
-            self.mark_unsupported(op.writes, UNKNOWN_OP, reads)
-        elif not self.shared.unsupported.isdisjoint(reads):
-            self.mark_unsupported(written_by(op, self.shared.is_pir), None, reads)
-        else:
-            node = Node(self, entry.respell(op, self.shared.is_pir))
+        entry, reason = find_entry(op.type, self.shared.is_pir), None
+        causes: list[Cause] = []
+        if entry is None:
+            reason = UNKNOWN_OP
+        elif self.shared.unsupported.isdisjoint(reads):
             try:
-                self._bind_results(node, entry, entry.lower(node))
+                return self._apply(entry, op, reads)
+            except BlockedError as error:
+                causes = error.causes
             except ModelError as error:
-                self.builder.origin = origin
-                self.mark_unsupported(written_by(op, self.shared.is_pir), str(error), reads)
+                reason = str(error)
+        inner = (each for block in op.blocks for each in block.walk() if entry and not causes)
+        causes += [(Origin(each.type), UNKNOWN_OP) for each in inner if not find_entry(each.type, self.shared.is_pir)]
+        for self.builder.origin, cause in dict.fromkeys(causes):
+            reads += self.builder.emit_all(Unsupported(cause, 1)) if cause else ()
+        self.builder.origin = origin
+        return self._mark_unsupported(written_by(op, self.shared.is_pir), reason, reads)
+
+    def _apply(self, entry: Entry, op: PaddleOp, reads: Sequence[Value]) -> None:
+        if not entry.takes_arrays and any(self.declared(name).is_array for name in op.reads):
+            # ProgramDesc's `slice` and `assign` take arrays too, where PIR has `slice_array` and `assign_array`.
+            entry = find_entry(f"{op.type}_array", is_pir=True) or entry
+        if not entry.takes_arrays and any(value.type.is_array for value in reads):
+            raise ModelError("it cannot take a tensor array")
+        node = Node(self, entry.respell(op, self.shared.is_pir))
+        self._bind_results(node, entry, entry.lower(node))
 
     def _bind_results(self, node: Node, entry: Entry, results: Results) -> None:
         given = dict(zip(entry.outputs, results if isinstance(results, tuple) else (results,), strict=False))
         ragged = self._ragged_inputs(node, entry)
         for slot, names in node.record.outputs.items():
+            if not names:
+                continue
             if (result := given.get(slot)) is None:
                 # Batch norm names its Mean as its MeanOut too, and that must keep its value.
                 for name in names:
@@ -124,21 +178,6 @@ class Scope:
         inputs = node.record.inputs
         bound = (self.bindings.get(name) for slot in (*entry.inputs, *inputs) for name in inputs.get(slot, ()))
         return [binding for binding in bound if isinstance(binding, Binding) and binding.offsets is not None]
-
-
-def written_by(op: PaddleOp, is_pir: bool) -> list[str]:
-    """The variables that lowering the op may change, the outer ones that its blocks write included."""
-    if (entry := find_entry(op.type, is_pir)) is None:
-        return op.writes
-    outputs = op.outputs if op.blocks or not entry.outputs else entry.respell(op, is_pir).outputs
-    slots = outputs if op.blocks or not entry.outputs else entry.outputs
-    own = [name for slot in slots for name in outputs.get(slot, ())]
-    return list(dict.fromkeys([*own, *(name for block in op.blocks for name in outer_writes(block, is_pir))]))
-
-
-def outer_writes(block: PaddleBlock, is_pir: bool) -> list[str]:
-    names = (name for op in block.ops for name in written_by(op, is_pir))
-    return [name for name in dict.fromkeys(names) if name not in block.variables]
 
 
 def _inherited_offsets(value: Value, ragged: Sequence[Binding]) -> Value | None:
