@@ -4,7 +4,7 @@
     .venv/bin/python -m benchmarks.trained [--models slanet-plus lac-seg]
 
 A time is the median of 7 runs after 2 to warm up. The lead is the faster Paddle's time over Oarlock's. Paddle 3 runs
-the models in its JSON format, and Paddle 2 the others. The exit status is 1 if Oarlock's answer is not the recorded one.
+the models that Paddle 2 cannot load. The exit status is 1 if Oarlock's answer is not the recorded one.
 """
 
 import json

@@ -38,13 +38,18 @@ class Engine:
         self.name = name
         self.restarts = 0
         self.peak_mib = self.resident_mib = 0.0
-        environment = PEERS / ("paddle3" if any(folder.glob("*.json")) else "peers")
-        python = Path(sys.executable) if name == "oarlock" else environment / "bin/python"
-        if not python.exists():
+        if name != "oarlock" and not (PEERS / "installed").exists():
             sys.exit("The peers are not installed. Run: make .venv-bench/installed")
         model = _converted(folder) if name == "onnxruntime" else folder
-        self._command = [str(python), worker.__file__, name, str(model), str(threads)]
-        self._start()
+        self._arguments = [worker.__file__, name, str(model), str(threads)]
+        self._python = Path(sys.executable) if name == "oarlock" else PEERS / "peers/bin/python"
+        try:
+            self._start()
+        except EngineDied:
+            if not name.startswith("paddle"):
+                raise
+            self._python = PEERS / "paddle3/bin/python"  # for the models that Paddle 2 cannot load
+            self._start()
 
     def run(self, inputs: Inputs) -> Turn:
         try:
@@ -74,7 +79,7 @@ class Engine:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (closed by stop)
         with theirs:
             self._process = subprocess.Popen(
-                [*self._command, str(theirs.fileno())],
+                [self._python, *self._arguments, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdout=self._log,
                 stderr=self._log,

@@ -67,8 +67,6 @@ def load_paddle(folder: Path, threads: int, onednn: bool) -> Run:
         config.enable_memory_optim()
     if "avx512f" not in Path("/proc/cpuinfo").read_text():
         config.delete_pass("self_attention_fuse_pass")  # its kernel dies of an illegal instruction
-    if any(b"sub_block" in graph.read_bytes() for graph in folder.glob("*.pdmodel")):
-        config.delete_pass("constant_folding_pass")  # it fails on a program with a loop
     predictor = inference.create_predictor(config)
     feeds = {name: predictor.get_input_handle(name) for name in predictor.get_input_names()}
 

@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 
 from oarlock.errors import OarlockError
-from oarlock_service.commands import serve
+from oarlock_service.commands import loadtest, predict, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("serve", context_settings={"auto_envvar_prefix": "OARLOCK"})(serve.serve)
+app.command("loadtest")(loadtest.loadtest)
+app.command("predict")(predict.predict)
 
 
 def _print_version(wanted: bool) -> None:

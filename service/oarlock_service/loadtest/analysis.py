@@ -1,0 +1,145 @@
+"""From samples and readings to the figures of a result."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock_service.loadtest.metrics import Reading
+from oarlock_service.loadtest.result import Band, Failure, Latency, Level, Memory, NewShapes, Stage
+from oarlock_service.loadtest.samples import Samples
+from oarlock_service.loadtest.workloads import RECENT
+from oarlock_service.sizes import MIB
+
+Array = NDArray[Any]
+MAX_PAIRS = 400
+
+
+def percentiles(values: Array, ranks: Sequence[float]) -> list[float]:
+    """By nearest rank: each is a value that was measured."""
+    # Without the rounding, 99.9% of 1,000 would be a hair over 999.
+    positions = np.ceil(np.round(np.multiply(ranks, len(values) / 100), 6)).astype(int) - 1
+    return [round(float(value), 3) for value in np.sort(values)[positions.clip(0)]]
+
+
+def latencies_ms(rows: Array) -> Array:
+    return np.asarray((rows["done"] - rows["due"]) * 1e3)
+
+
+def level(samples: Samples, loop: Literal["closed", "open"], load: float, seconds: float, cpu_seconds: float) -> Level:
+    rows = samples.rows()
+    good = rows[rows["ok"]]
+    times = latencies_ms(good)
+    return Level(
+        loop=loop,
+        load=load,
+        seconds=seconds,
+        requests=len(rows),
+        succeeded=len(good),
+        throughput=len(good) / seconds,
+        latency_ms=_latency(times) if len(good) else None,
+        errors=[
+            Failure(cause=cause, count=count, example=samples.examples[cause])
+            for cause, count in samples.failures.most_common()
+        ],
+        distinct_shapes=len(np.unique(rows["shape"])),
+        tester_cpu=cpu_seconds / seconds,
+        send_delay_p99_ms=percentiles((rows["sent"] - rows["due"]) * 1e3, [99])[0],
+        percentile_curve=_curve(times) if len(good) else [],
+        by_size=_bands(good["size"], times, most=12),
+        over_time=_bands(good["due"], times, most=120),
+    )
+
+
+def _latency(times: Array) -> Latency:
+    p50, p90, p95, p99, p99_9, most = percentiles(times, [50, 90, 95, 99, 99.9, 100])
+    return Latency(mean=round(times.mean(), 3), p50=p50, p90=p90, p95=p95, p99=p99, p99_9=p99_9, max=most)
+
+
+def _curve(times: Array) -> list[tuple[float, float]]:
+    """Evenly spaced in nines, as far as the number of requests can tell."""
+    ranks = (100 - np.geomspace(100, 100 / len(times), 60)).round(6).tolist()
+    return list(zip(ranks, percentiles(times, ranks), strict=True))
+
+
+def _bands(keys: Array, times: Array, most: int) -> list[Band]:
+    """Cut into groups of about as many requests each. Equal keys stay together."""
+    if not len(keys):
+        return []
+    edges = np.quantile(keys, np.linspace(0, 1, min(most, math.ceil(len(keys) / 8)) + 1)[1:], method="inverted_cdf")
+    bands = []
+    for members in _groups(np.searchsorted(edges, keys)):
+        p50, p99 = percentiles(times[members], [50, 99])
+        bands.append(Band(at=round(float(np.median(keys[members])), 3), count=len(members), p50=p50, p99=p99))
+    return bands
+
+
+def _groups(keys: Array) -> Iterator[Array]:
+    """The positions of each key that stands there, in rising order."""
+    order = keys.argsort(kind="stable")
+    starts = np.flatnonzero(keys[order][1:] != keys[order][:-1]) + 1
+    return (order[start:stop] for start, stop in itertools.pairwise(np.r_[0, starts, len(keys)]))
+
+
+def new_shapes(samples: Samples, warm: Collection[int]) -> NewShapes | None:
+    """`warm` holds the shapes that the server has seen before these samples."""
+    rows = samples.rows()
+    times = (rows["done"] - rows["sent"]) * 1e3
+    pairs = []
+    for members in _groups(rows["shape"]):
+        if len(members) < 2 or rows["shape"][first := members[0]] in warm or not rows["ok"][first]:
+            continue
+        later = members[1:]
+        # A repeat that was sent before the first had its answer may have waited for the same work.
+        usable = rows["ok"][later] & (rows["sent"][later] >= rows["done"][first])
+        # After many other shapes a server may have dropped this one from its cache, and pays for it again.
+        prompt = usable & (np.diff(members) <= RECENT)
+        if usable.any():
+            pairs.append((np.median(times[later[prompt if prompt.any() else usable]]), times[first]))
+    if not pairs:
+        return None
+    repeat_ms, first_ms = np.transpose(pairs)
+    return NewShapes(
+        shapes=len(pairs),
+        slower=np.count_nonzero(first_ms > repeat_ms),
+        first_ms=round(np.median(first_ms), 3),
+        repeat_ms=round(np.median(repeat_ms), 3),
+        ratio=round(np.median(first_ms / repeat_ms), 3),
+        pairs=np.round(pairs[:MAX_PAIRS], 3).tolist(),  # in the order of their hashes, so a fair sample
+    )
+
+
+def memory(readings: Sequence[Reading]) -> Memory | None:
+    curve = [(round(each.at, 3), round(each.resident_bytes / MIB, 2)) for each in readings if each.resident_bytes]
+    if len(curve) < 2:
+        return None
+    seconds, mib = np.transpose(curve)
+    # Requests in flight come and go. What stays shows in the floor: the least that is held from each moment on.
+    floor = np.minimum.accumulate(mib[::-1])[::-1]
+    growth, late_growth = mib[-1] - mib[0], mib[-1] - np.interp(np.quantile(seconds[[0, -1]], 2 / 3), seconds, floor)
+    return Memory(
+        start_mib=mib[0],
+        end_mib=mib[-1],
+        peak_mib=mib.max(),
+        still_growing=bool(0 < growth < 8 * late_growth),  # a steady leak adds a third of its total in the last third
+        over_time=curve,
+    )
+
+
+def stages(readings: Sequence[Reading]) -> list[Stage]:
+    found = []
+    for name in readings[-1].counts if readings else ():
+        if (mean := _mean_ms(name, readings[0], readings[-1])) is not None:
+            steps = ((after.at, _mean_ms(name, before, after)) for before, after in itertools.pairwise(readings))
+            curve = [(round(at, 3), ms) for at, ms in steps if ms is not None]
+            found.append(Stage(name=name, mean_ms=mean, over_time=curve))
+    return found
+
+
+def _mean_ms(stage: str, before: Reading, after: Reading) -> float | None:
+    count = after.counts.get(stage, 0) - before.counts.get(stage, 0)
+    seconds = after.seconds.get(stage, 0) - before.seconds.get(stage, 0)
+    return round(seconds / count * 1e3, 4) if count > 0 else None
