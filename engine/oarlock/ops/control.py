@@ -7,6 +7,7 @@ the one inferred (a placeholder that a loop never replaced, say), which is an er
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def scan(
 ) -> tuple[Value, ...]:
     if not sequences or any(sequence.rank == 0 for sequence in sequences):
         raise ModelError("a recurrence needs a sequence to step through")
-    rules = Rules()
+    rules = Rules(builder.origin)
     length = sequences[0].shape[0]
     for sequence in sequences[1:]:
         length = rules.same(length, sequence.shape[0], "sequences of {} and {} steps do not match")
@@ -191,7 +192,7 @@ def _credibility(value: Value, side: Builder) -> tuple[bool, bool, int]:
 
 
 def _local_symbols(*blocks: Block) -> set[Symbol]:
-    return {symbol for block in blocks for owner in (block, *block.ops) for symbol in owner.symbols}
+    return {symbol for block in blocks for symbol in chain(block.symbols, *(op.symbols for op in block.ops))}
 
 
 def _append(

@@ -109,13 +109,13 @@ class Builder:
         if not any(isinstance(size, Expr) for size in elements):
             return constant(sizes.reference().astype(sizes.dtype))
         output = replace(op.output, contents=np.array(elements, object).reshape(contents.shape))
-        self.ops.append(Op(sizes, (), (output,), op.origin, op.guards))
+        self.ops.append(Op(sizes, (), (output,), op.origin))
         return output
 
 
 def make_op(operator: Operator, inputs: Sequence[Value], origin: Origin, outputs: Sequence[Value] | None = None) -> Op:
     """Run the shape rule. A pass that replaces ops gives the `outputs` that the new one must produce."""
-    rules = Rules()
+    rules = Rules(origin)
     inferred = operator.infer(rules, *(value.type for value in inputs))
     types = [inferred] if isinstance(inferred, Type) else inferred
     for type_ in types:

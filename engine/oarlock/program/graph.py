@@ -9,19 +9,9 @@ from functools import cached_property
 
 from oarlock.program.operator import Operator
 from oarlock.program.rules import Guard
+from oarlock.program.rules import Origin as Origin
 from oarlock.program.sizes import Symbol, symbols_in
 from oarlock.program.values import Value
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The Paddle op that an op came from, for messages."""
-
-    type: str = ""
-    name: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.type} ({self.name})" if self.name else self.type
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +21,7 @@ class Op:
     operator: Operator
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
-    origin: Origin = Origin()
+    origin: Origin
     guards: tuple[Guard, ...] = ()
     symbols: tuple[Symbol, ...] = ()
     blocks: tuple[Block, ...] = ()
@@ -103,7 +93,10 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """The body's parameters are the inputs, under their own names, and its results are the outputs."""
+    """The body's parameters are the inputs, under their own names, and its results are the outputs.
+
+    With `optional_inputs`, pruning drops those that the outputs do not need, such as a training program's labels.
+    """
 
     body: Block
     output_names: tuple[str, ...]

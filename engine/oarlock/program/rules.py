@@ -14,12 +14,24 @@ Detail: TypeAlias = "Size | Shape"
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The Paddle op that an op came from, for messages."""
+
+    type: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.type} ({self.name})" if self.name else self.type
+
+
+@dataclass(frozen=True)
 class Guard:
     """A condition that a request's sizes must meet, and the words for when they do not."""
 
     condition: Expr
     message: str
     details: tuple[Detail, ...]
+    origin: Origin = Origin()
 
     @property
     def symbols(self) -> frozenset[Symbol]:
@@ -34,7 +46,8 @@ class Guard:
 class Rules:
     """Collects what one op's shape rule requires and introduces."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin: Origin | None = None) -> None:
+        self._origin = origin or Origin()
         self.guards: list[Guard] = []
         self.symbols: list[Symbol] = []
 
@@ -44,7 +57,7 @@ class Rules:
         Each `{}` in the message stands for one of the details: a size or a shape.
         """
         if isinstance(condition, Expr):
-            self.guards.append(Guard(condition, message, details))
+            self.guards.append(Guard(condition, message, details, self._origin))
         elif not condition:
             raise ModelError(_word(message, list(details)))
 

@@ -1,0 +1,52 @@
+"""The devices that programs run on."""
+
+import re
+from functools import cache
+
+from oarlock.errors import DeviceError
+from oarlock.runtime.device import Backend
+
+__all__ = ["Backend", "select_backend"]
+
+
+class ReferenceBackend(Backend):
+    name = "reference"
+    description = "NumPy references, on the unoptimised program"
+
+
+def select_backend(device: str = "auto", precision: str = "fp32") -> Backend:
+    """The process's one backend for a device. `auto` takes the first GPU that works, or else the CPU."""
+    if not (match := re.fullmatch(r"auto|cpu|reference|cuda(?::([0-9]{1,4}))?", device)):
+        raise DeviceError(f"the device must be auto, cpu, cuda, cuda:N or reference, not {device!r}")
+    if precision not in ("fp32", "fp16"):
+        raise DeviceError(f"the precision must be fp32 or fp16, not {precision!r}")
+    if device.startswith("cuda") or (device, precision) == ("auto", "fp16"):
+        return _cuda(int(match[1] or 0), precision)
+    if precision != "fp32":
+        raise DeviceError(f"precision {precision} needs a GPU: use device cuda, or precision fp32")
+    return _auto() if device == "auto" else _cpu() if device == "cpu" else _reference()
+
+
+@cache
+def _auto() -> Backend:
+    try:
+        return _cuda(0, "fp32")
+    except DeviceError as error:
+        backend = _cpu.__wrapped__()
+        backend.note = str(error)
+        return backend
+
+
+@cache
+def _cuda(index: int, precision: str) -> Backend:
+    raise DeviceError("the cuda backend is not built yet")
+
+
+@cache
+def _cpu() -> Backend:
+    return ReferenceBackend()
+
+
+@cache
+def _reference() -> Backend:
+    return ReferenceBackend()

@@ -1,0 +1,87 @@
+"""The way of a model: files, program, inference-optimize, plan, warm-up."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from oarlock.errors import DeadlineError, InputError, ModelError, TooLargeError
+from oarlock.formats import read_program
+from oarlock.formats.refusal import refuse_unsupported
+from oarlock.passes.pipeline import REQUIRED, PassReport, optimizations, run_passes
+from oarlock.passes.placement import placing
+from oarlock.program.graph import Program
+from oarlock.program.values import Array
+from oarlock.runtime.device import Backend
+from oarlock.runtime.executor import Executor
+from oarlock.runtime.memory import Space
+from oarlock.runtime.rows import rows_are_independent
+
+_WARM_UP_SECONDS = 10.0
+_WARM_UP_STEPS = 16
+_WARM_UP_ELEMENTS = 1 << 25
+
+
+def load_executor(folder: Path, backend: Backend, threads: int | None = None) -> Executor:
+    """A warm executor for the model in a folder."""
+    program = load_program(folder)
+    with blaming(folder):
+        stackable = rows_are_independent(program)
+        executor = Executor(optimize(program, backend), backend, threads, rows_are_independent=stackable)
+        if sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS:
+            inputs = example_inputs(executor)
+            backend.check(program, inputs)
+            # Made-up values may be out of a model's range or keep it looping, which says nothing against the model.
+            with suppress(InputError, DeadlineError):
+                executor.execute(executor.prepare(inputs), time.monotonic() + _WARM_UP_SECONDS, _WARM_UP_STEPS)
+    return executor
+
+
+def load_program(folder: Path, reports: list[PassReport] | None = None) -> Program:
+    """The model's program as every backend gets it: pruned, in test mode, and not yet optimised."""
+    program = read_program(folder)
+    with blaming(folder):
+        program = run_passes(program, REQUIRED, reports)
+    refuse_unsupported(program, folder)
+    return program
+
+
+def optimize(program: Program, backend: Backend, reports: list[PassReport] | None = None) -> Program:
+    """The passes after the required ones. A backend without kernels gets none, so that it can judge the others."""
+    if (launchers := backend.launchers) is None:
+        return program
+    placement = placing(lambda op: launchers.find(op) is not None, remote=backend.space is Space.DEVICE)
+    return run_passes(program, optimizations(backend.passes, placement), reports)
+
+
+def example_inputs(executor: Executor, shapes: dict[str, tuple[int, ...]] | None = None) -> dict[str, Array]:
+    """Seeded values that most models accept: floats near 0.5, integer ones, and offsets of even sequences."""
+    shapes = executor.example_shapes | (shapes or {})
+    generator = np.random.default_rng(0)
+    inputs: dict[str, Array] = {}
+    for spec in executor.inputs:
+        shape = shapes[spec.name]
+        if spec.name.endswith(".lod") and (rows := shapes.get(spec.name.removesuffix(".lod"))):
+            values = np.linspace(0, rows[0], math.prod(shape))
+        else:
+            values = (
+                generator.random(shape, np.float32) + 0.01 if spec.dtype.kind == "f" else np.ones(shape, spec.dtype)
+            )
+        inputs[spec.name] = np.asarray(values, spec.dtype)
+    return inputs
+
+
+@contextmanager
+def blaming(folder: Path) -> Iterator[None]:
+    """Name the folder in whatever keeps its program from loading."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{folder}: {error}") from None
+    except TooLargeError as error:
+        raise ModelError(f"{folder}: the weights do not fit in the memory limit: {error}") from None
+    except RecursionError:
+        raise ModelError(f"{folder}: the program is nested too deeply") from None

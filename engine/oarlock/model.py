@@ -1,0 +1,53 @@
+"""The library's public face."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oarlock.backends import select_backend
+from oarlock.errors import InputError
+from oarlock.loading import load_executor
+from oarlock.program.values import Array, DType
+from oarlock.runtime.executor import Executor
+
+
+class Model:
+    """A loaded program. Get one from `oarlock.load`."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._dtypes = {spec.name: spec.dtype for spec in executor.inputs}
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """The outputs, in the program's fetch order. Safe to call from any thread.
+
+        Arrays must have the model's types; lists and numbers are converted to them.
+        """
+        arrays = {name: _as_array(name, value, self._dtypes.get(name)) for name, value in inputs.items()}
+        return self._executor.execute(self._executor.prepare(arrays)).outputs
+
+
+def load(
+    path: str | os.PathLike[str], device: str = "auto", threads: int | None = None, *, precision: str = "fp32"
+) -> Model:
+    """Load and warm the model in a folder, as Paddle exported it.
+
+    `device` is auto, cpu, cuda, cuda:N or reference. `threads` caps this model's share of the kernel threads.
+    `precision` may be fp16 on a GPU.
+    """
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    return Model(load_executor(Path(path), select_backend(device, precision), threads))
+
+
+def _as_array(name: str, value: ArrayLike, dtype: DType | None) -> Array:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    try:
+        array = np.asarray(value)
+        return array if dtype is None else array.astype(dtype, casting="same_kind" if array.size else "unsafe")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input {name!r} is not a tensor of {dtype}: {error}") from None

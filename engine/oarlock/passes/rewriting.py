@@ -1,0 +1,82 @@
+"""The walk that most passes share: each op in turn may be replaced, seeing what became of those before it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from oarlock.program.builder import make_op
+from oarlock.program.graph import Block, Op, Origin, Program
+from oarlock.program.operator import Operator
+from oarlock.program.values import Value
+
+
+class Rewriter:
+    """A rule changes the current op through at most one of `forward` and `replace`."""
+
+    def __init__(self, block: Block) -> None:
+        self._ops: dict[Op, None] = {}
+        self._producers: dict[Value, Op] = {}
+        self._uses: Counter[Value] = block.uses.copy()
+        self._forwarded: dict[Value, Value] = {}
+
+    def producer(self, value: Value) -> Op | None:
+        return self._producers.get(value)
+
+    def sole_producer(self, value: Value) -> Op | None:
+        """The op that makes the value, if nothing but the current op reads it."""
+        op = self._producers.get(value)
+        return op if op and len(op.outputs) == 1 and self._uses[value] == 1 else None
+
+    def forward(self, op: Op, values: Sequence[Value]) -> None:
+        """Drop the op, and have its readers read these instead."""
+        self._remove(op)
+        for old, new in zip(op.outputs, values, strict=True):
+            self._forwarded[old] = new
+            self._uses[new] += self._uses[old]
+
+    def replace(
+        self,
+        op: Op,
+        operator: Operator,
+        inputs: Sequence[Value],
+        absorbed: Sequence[Op] = (),
+        origin: Origin | None = None,
+    ) -> None:
+        """Make the op's outputs with another operator, which also does the work of the `absorbed` ops.
+
+        The new op inherits their guards, so that a refusal is worded as it would have been before.
+        """
+        made = make_op(operator, inputs, origin or op.origin, op.outputs)
+        inherited = [guard for each in (*absorbed, op) for guard in each.guards]
+        known = {guard.condition for guard in inherited}
+        guards = (*inherited, *(guard for guard in made.guards if guard.condition not in known))
+        for each in (*absorbed, op):
+            self._remove(each)
+        self._uses.update(made.reads)
+        self._add(replace(made, guards=guards))
+
+    def _add(self, op: Op) -> None:
+        self._ops[op] = None
+        self._producers |= dict.fromkeys(op.outputs, op)
+
+    def _remove(self, op: Op) -> None:
+        del self._ops[op]
+        self._uses.subtract(op.reads)
+
+
+Rule = Callable[[Rewriter, Op], None]
+
+
+def rewrite(program: Program, rule: Rule) -> Program:
+    def rewrite_block(block: Block) -> Block:
+        rewriter = Rewriter(block)
+        for old in block.ops:
+            op = old.substitute(rewriter._forwarded)
+            if op.blocks:
+                op = replace(op, blocks=tuple(map(rewrite_block, op.blocks)))
+            rewriter._add(op)
+            rule(rewriter, op)
+        results = tuple(rewriter._forwarded.get(value, value) for value in block.results)
+        return replace(block, ops=tuple(rewriter._ops), results=results)
+
+    return replace(program, body=rewrite_block(program.body))

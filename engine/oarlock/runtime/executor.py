@@ -1,0 +1,183 @@
+"""A loaded program: InferShape for each request, and its run in a leased scope."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from oarlock.errors import InputError, ModelError, TooLargeError
+from oarlock.program.graph import Program
+from oarlock.program.rules import Guard
+from oarlock.program.sizes import Size, Symbol, as_symbol, hint, is_declared
+from oarlock.program.values import Array, DType, Value
+from oarlock.runtime.device import Backend
+from oarlock.runtime.memory import Allocator, Space
+from oarlock.runtime.plan import plan_program
+from oarlock.runtime.pool import POOL
+from oarlock.runtime.run import Evaluations, Run
+from oarlock.runtime.search import example_sizes, nearest_sizes
+from oarlock.runtime.segment import Segment
+from oarlock.runtime.steps import Observer, Traffic
+from oarlock.runtime.weights import Weights
+
+MAX_LOOP_STEPS = 1_000_000
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """`shape` has the sizes that the model's file declares, and -1 for open ones. Only its length is binding."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request that has passed InferShape. `needs` is the arena that its input shapes alone call for."""
+
+    inputs: list[Array]
+    sizes: dict[Symbol, int]
+    evaluations: Evaluations
+    needs: Mapping[Allocator, int]
+
+    @property
+    def host_bytes(self) -> int:
+        return sum(size for allocator, size in self.needs.items() if allocator.space is not Space.DEVICE)
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: dict[str, Array]
+    transfer_seconds: float
+    compute_seconds: float
+    device_seconds: float
+    transferred_bytes: int
+
+
+class Executor:
+    """Safe to use from any number of threads: it changes nothing after it is built, and keeps nothing per shape."""
+
+    def __init__(
+        self, program: Program, backend: Backend, threads: int | None = None, *, rows_are_independent: bool = False
+    ) -> None:
+        body = program.body
+        self.backend, self.rows_are_independent, self._threads = backend, rows_are_independent, threads
+        self.inputs = tuple(_describe(value.name, value) for value in body.parameters)
+        self.outputs = tuple(map(_describe, program.output_names, body.results))
+        self.weights = Weights()
+        self.plan, self._checks = plan_program(program, backend, self.weights)
+        self._axes = [[symbol for size in value.shape if (symbol := as_symbol(size))] for value in body.parameters]
+        segments = (stage for stage in self.plan.stages if isinstance(stage, Segment))
+        self._foreseeable = [segment for segment in segments if set(segment.symbols) <= set(body.symbols)]
+        self.example_shapes = self._example_shapes()
+
+    def prepare(self, inputs: Mapping[str, Array]) -> Call:
+        """Check the inputs and run InferShape. It allocates no tensor and takes no lock."""
+        if inputs.keys() != {spec.name for spec in self.inputs}:
+            raise InputError(self._explain_names(inputs))
+        arrays = [_checked(inputs[spec.name], spec) for spec in self.inputs]
+        pairs = zip(self._axes, arrays, strict=True)
+        sizes = {symbol: size for axes, array in pairs for symbol, size in zip(axes, array.shape, strict=True)}
+        if failure := self._checks.first_failure(sizes):
+            raise InputError(self._explain_shapes(sizes, failure))
+        evaluations: Evaluations = {}
+        needs: Counter[Allocator] = Counter()
+        for segment in self._foreseeable:
+            sized = segment.evaluate(sizes)
+            evaluations[segment] = [sizes[symbol] for symbol in segment.symbols], sized
+            needs.update(sized.needs)
+        POOL.check_fits(needs)
+        return Call(arrays, sizes, evaluations, needs)
+
+    def execute(
+        self,
+        call: Call,
+        deadline: float | None = None,
+        max_loop_steps: int = MAX_LOOP_STEPS,
+        observer: Observer | None = None,
+    ) -> Result:
+        """`deadline` is on the clock of `time.monotonic`. An observer is told the time of each launch and host op."""
+        if not self.weights.free.alive:
+            raise ModelError("the model has been unloaded")
+        inputs = [each if each.flags.c_contiguous and each.flags.aligned else each.copy() for each in call.inputs]
+        with POOL.lease(call.needs, deadline) as scope:
+            start = time.perf_counter()
+            traffic = Traffic(scope.stream(self.backend), observer)
+            traffic.stream.begin(self._threads)
+            try:
+                with (
+                    Run(scope, traffic, dict(call.evaluations), deadline, max_loop_steps) as run,
+                    np.errstate(all="ignore"),
+                ):
+                    results = run.block(self.plan, inputs)
+                    computed = time.perf_counter()
+                    outputs = {spec.name: _copied(each, spec) for spec, each in zip(self.outputs, results, strict=True)}
+            except MemoryError:
+                raise TooLargeError("an op needs more memory than the machine can give") from None
+            finally:
+                device_seconds = traffic.stream.end()
+            copying = time.perf_counter() - computed
+        computing = computed - start - traffic.seconds
+        return Result(outputs, traffic.seconds + copying, computing, device_seconds, traffic.nbytes)
+
+    def close(self) -> None:
+        """Free the weights now. No run may be in progress."""
+        self.weights.free()
+
+    def _example_shapes(self) -> dict[str, tuple[int, ...]]:
+        sizes = example_sizes(self._checks, self._axes) or {}
+        shapes = self._shapes({symbol: symbol.hint for axes in self._axes for symbol in axes} | sizes)
+        # One sequence has two offsets.
+        return {name: (max(math.prod(shape), 2),) if name.endswith(".lod") else shape for name, shape in shapes.items()}
+
+    def _shapes(self, sizes: Mapping[Symbol, int]) -> dict[str, tuple[int, ...]]:
+        return {
+            spec.name: tuple(map(sizes.__getitem__, axes)) for spec, axes in zip(self.inputs, self._axes, strict=True)
+        }
+
+    def _explain_names(self, inputs: Mapping[str, Array]) -> str:
+        names = [spec.name for spec in self.inputs]
+        faults = [f"input {name!r} is missing" for name in names if name not in inputs]
+        faults += [f"there is no input {str(name)[:100]!r}" for name in inputs if name not in names][:5]
+        return f"{'; '.join(faults)}: the model takes {', '.join(map(repr, names)) or 'no input'}"
+
+    def _explain_shapes(self, sizes: dict[Symbol, int], guard: Guard) -> str:
+        given = self._shapes(sizes)
+        blamed = [name for name, axes in zip(given, self._axes, strict=True) if guard.condition.symbols & set(axes)]
+        subject = " and ".join(f"input {name!r} of shape {list(given[name])}" for name in blamed)
+        message = f"{subject} cannot work: in {guard.origin}, {guard.explain(sizes)}"
+        if nearest := nearest_sizes(self._checks, sizes):
+            changed = (
+                f"{name!r} {list(shape)}" for name, shape in self._shapes(nearest).items() if shape != given[name]
+            )
+            message += f". The nearest shape that works is {' with '.join(changed)}"
+        return message
+
+
+def _describe(name: str, value: Value) -> TensorSpec:
+    def declared(size: Size) -> int:
+        return hint(size) if is_declared(size) else -1
+
+    return TensorSpec(name, value.dtype, tuple(map(declared, value.shape)))
+
+
+def _checked(array: Array, spec: TensorSpec) -> Array:
+    if array.dtype != spec.dtype:
+        raise InputError(f"input {spec.name!r} must be {spec.dtype}, not {array.dtype}")
+    if array.ndim != len(spec.shape):
+        raise InputError(
+            f"input {spec.name!r} has shape {list(array.shape)}, "
+            f"but must have {len(spec.shape)} axes, like {list(spec.shape)}"
+        )
+    return array
+
+
+def _copied(result: object, spec: TensorSpec) -> Array:
+    """The scope is about to serve someone else."""
+    if not isinstance(result, np.ndarray):
+        raise ModelError(f"output {spec.name!r} is a list of tensors; stack or concatenate it before exporting")
+    return result.copy()

@@ -1,0 +1,121 @@
+"""What a backend's launchers work with. A launcher runs once, at load, and describes an op's kernel launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol, TypeAlias
+
+from oarlock.program.graph import Op
+from oarlock.program.layout import Layout, Order
+from oarlock.program.operator import Operator
+from oarlock.program.sizes import Shape, Size
+from oarlock.program.values import Array, DType, Value
+from oarlock.runtime.memory import Region, Space
+from oarlock.runtime.structs import Struct
+
+Fit: TypeAlias = Literal["dense", "pitched", "any"]
+"""Which strides a kernel copes with: those of a dense tensor; those too with gaps between the runs of the innermost
+axis, as in a slice of channels (see `Layout.pitch`); or any at all, zero and negative ones included."""
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Bytes that a segment uses: part of its arena, unless they are `fixed` at load or hold an `imported` value."""
+
+    space: Space
+    size: Size = 0
+    fixed: Region | None = None
+    imported: Value | None = None
+    first_use: float = float("inf")
+    last_use: float = -1
+
+
+@dataclass(frozen=True)
+class Address:
+    buffer: Buffer
+    offset: Size = 0
+
+    def __add__(self, nbytes: Size) -> Address:
+        return Address(self.buffer, self.offset + nbytes)
+
+
+@dataclass(frozen=True)
+class View:
+    buffer: Buffer
+    dtype: DType
+    layout: Layout
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @property
+    def strides(self) -> Shape:
+        return self.layout.strides
+
+    @property
+    def address(self) -> Address:
+        return Address(self.buffer, self.layout.offset * self.dtype.itemsize)
+
+    def with_layout(self, layout: Layout) -> View:
+        return replace(self, layout=layout)
+
+    def fits(self, order: Order, fit: Fit) -> bool:
+        return (
+            fit == "any" or self.layout.is_dense(order) or (fit == "pitched" and self.layout.pitch(order) is not None)
+        )
+
+
+class Kernels(Protocol):
+    """The segment being planned. All addresses are in the memory that the backend computes in."""
+
+    status: Address
+    """The `status_address` of whichever stream runs the segment."""
+
+    def read(self, value: Value, order: Order | None = None, fit: Fit = "dense") -> View:
+        """An input as it lies or, if an order is given and it does not fit, a copy that does."""
+
+    def write(self, value: Value, order: Order | None = None, fit: Fit = "dense") -> View:
+        """Room for an output. A looser fit lets it be written straight into a concatenation."""
+
+    def order(self, value: Value) -> Order:
+        """The order that `write` uses by default."""
+
+    def scratch(self, nbytes: Size) -> Address:
+        """Memory that lasts until the op is done."""
+
+    def constant(self, array: Array) -> Address:
+        """Store an array, packed weights for example, for as long as the model is loaded."""
+
+    def launch(
+        self,
+        function: Size,
+        struct: Struct,
+        fields: Mapping[str, Any],
+        grid: Sequence[Size] = (),
+        block: Sequence[Size] = (),
+        shared_bytes: Size = 0,
+    ) -> None:
+        """See `Struct.words` for the fields. Axes of the grid and block that are left out are 1."""
+
+
+Launcher: TypeAlias = Callable[[Kernels, Op], None]
+
+
+class Launchers:
+    """A backend's launchers. An op gets the first registered one that accepts it, or else runs its reference."""
+
+    def __init__(self) -> None:
+        self._entries: dict[type[Operator], list[tuple[Callable[[Op], bool], Launcher]]] = {}
+
+    def register(self, *operators: type[Operator], when: Callable[[Op], bool]) -> Callable[[Launcher], Launcher]:
+        def add(launcher: Launcher) -> Launcher:
+            for operator in operators:
+                self._entries.setdefault(operator, []).append((when, launcher))
+            return launcher
+
+        return add
+
+    def find(self, op: Op) -> Launcher | None:
+        return next((launcher for when, launcher in self._entries.get(type(op.operator), ()) if when(op)), None)

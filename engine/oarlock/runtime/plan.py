@@ -1,0 +1,115 @@
+"""Cuts a program's blocks into stages: segments, and between them the ops whose sizes depend on data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from oarlock.ops.control import Scan, While
+from oarlock.program.builder import is_dynamic
+from oarlock.program.evaluation import Evaluator
+from oarlock.program.graph import Block, Op, Origin, Program
+from oarlock.program.operator import Alias, Operator, Update
+from oarlock.program.sizes import Expr, Symbol
+from oarlock.program.values import Value
+from oarlock.runtime.binding import Binding
+from oarlock.runtime.checks import Checks
+from oarlock.runtime.device import Backend
+from oarlock.runtime.segment import Segment
+from oarlock.runtime.segment_planner import SegmentPlanner, Shared
+from oarlock.runtime.weights import Weights
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicStage:
+    """One op, run on the host. `attributes` computes its symbolic attributes, `sizes`."""
+
+    operator: Operator
+    origin: Origin
+    inputs: tuple[Value, ...]
+    outputs: Binding
+    symbols: tuple[Symbol, ...]
+    checks: Checks
+    sizes: tuple[Expr, ...]
+    attributes: Evaluator
+    blocks: tuple[Plan, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`overwritten` are the positions of the carried values that a loop's step updates in place."""
+
+    parameters: Binding
+    stages: tuple[Segment | DynamicStage, ...]
+    results: tuple[Value, ...]
+    overwritten: tuple[int, ...]
+
+    def segments(self) -> Iterator[Segment]:
+        for stage in self.stages:
+            if isinstance(stage, Segment):
+                yield stage
+            else:
+                yield from (segment for block in stage.blocks for segment in block.segments())
+
+
+def plan_program(program: Program, backend: Backend, weights: Weights) -> tuple[Plan, Checks]:
+    """The plan, and the guards that the inputs' shapes decide alone, which the plan therefore leaves out."""
+    body = program.body
+    plain = {*body.results}
+    for op in filter(is_dynamic, body.walk()):
+        plain.update(op.inputs, *(block.results for block in op.blocks))
+    inputs = frozenset(body.symbols)
+    entry = Checks(guard for op in body.ops for guard in op.guards if guard.symbols <= inputs)
+    planner = _Planner(Shared(backend, weights, program.channels_last, plain), entry)
+    return planner.plan(body, carried=0), entry
+
+
+class _Planner:
+    def __init__(self, shared: Shared, entry: Checks) -> None:
+        self._shared = shared
+        self._checked = {guard.condition for guard in entry.guards}
+
+    def plan(self, block: Block, carried: int) -> Plan:
+        chains = {index: chain for index in range(carried) if (chain := _update_chain(block, index))}
+        overwritable = {value for chain in chains.values() for value in chain} | _dead_after_use(block)
+        groups = [list(ops) for _, ops in groupby(block.ops, lambda op: op if is_dynamic(op) else None)]
+        last_reader = {value: index for index, ops in enumerate(groups) for op in ops for value in op.reads}
+        last_reader |= dict.fromkeys(block.results, len(groups))
+        stages: list[Segment | DynamicStage] = []
+        for index, ops in enumerate(groups):
+            if is_dynamic(ops[0]):
+                stages.append(self._dynamic_stage(ops[0]))
+            else:
+                exported = [value for op in ops for value in op.outputs if last_reader.get(value, index) > index]
+                stages.append(SegmentPlanner(self._shared, ops, overwritable).plan(exported, self._checks(ops)))
+        return Plan(Binding(block.parameters, block.symbols), tuple(stages), block.results, tuple(chains))
+
+    def _dynamic_stage(self, op: Op) -> DynamicStage:
+        operator = op.operator
+        carried = operator.state_count if isinstance(operator, Scan) else len(op.inputs) * isinstance(operator, While)
+        blocks = tuple(self.plan(block, carried) for block in op.blocks)
+        outputs, sizes = Binding(op.outputs, op.symbols), tuple(operator.sizes())
+        checks = self._checks([op])
+        return DynamicStage(
+            operator, op.origin, op.inputs, outputs, op.symbols, checks, sizes, Evaluator(sizes), blocks
+        )
+
+    def _checks(self, ops: Sequence[Op]) -> Checks:
+        return Checks(guard for op in ops for guard in op.guards if guard.condition not in self._checked)
+
+
+def _dead_after_use(block: Block) -> set[Value]:
+    """Values in memory of their own that one op reads once."""
+    owners = (op for op in block.ops if not isinstance(op.operator, Alias) and not is_dynamic(op))
+    return {value for op in owners for value in op.outputs if block.uses[value] == 1}
+
+
+def _update_chain(block: Block, index: int) -> list[Value]:
+    """The values from a parameter to its result, if updates alone lie between and nothing else can share its memory."""
+    chain, result = [block.parameters[index]], block.results[index]
+    for op in block.ops:
+        if isinstance(op.operator, Update) and op.inputs[0] is chain[-1] and block.uses[chain[-1]] == 1:
+            chain.append(op.output)
+    shared = any(result in op.reads for op in block.ops if isinstance(op.operator, Alias) or is_dynamic(op))
+    return chain[:-1] if chain[-1] is result and block.results.count(result) == 1 and not shared else []

@@ -1,0 +1,223 @@
+"""The process's one pool of scopes, and the memory budgets that it keeps."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from oarlock.errors import BusyError, DeadlineError, TooLargeError
+from oarlock.runtime.memory import Allocator, Chunk, Space, describe_bytes
+from oarlock.runtime.scope import Scope, chunk_size
+
+IDLE_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class PoolStats:
+    """The first three sizes are the scopes' arenas. Reserved bytes are weights, and whatever else was `reserve`d."""
+
+    leased: int
+    idle: int
+    step_scopes: int
+    allocations: int
+    host_bytes: int
+    pinned_bytes: int
+    device_bytes: int
+    reserved_host_bytes: int
+    reserved_device_bytes: int
+
+
+class Reservation:
+    """Budget set aside for memory that the pool does not allocate."""
+
+    def __init__(self, pool: Pool, space: Space, nbytes: int, lasting: bool) -> None:
+        self._pool, self.space, self.nbytes, self.lasting = pool, space, nbytes, lasting
+
+    def release(self) -> None:
+        self._pool.unreserve(self)
+
+    def __enter__(self) -> Reservation:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+
+class Pool:
+    """Scopes belong here and never to a thread, so threads can come and go without leaving anything behind."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._limits = {Space.HOST: _physical_memory(), Space.DEVICE: math.inf}
+        self._max_scopes = max(os.cpu_count() or 1, 4)
+        self._arena_bytes: Counter[Space] = Counter()
+        self._reserved: Counter[Space] = Counter()
+        self._lasting: Counter[Space] = Counter()
+        self._idle: list[Scope] = []
+        self._leased: set[Scope] = set()
+        self._allocations = 0
+        self._trimmer: threading.Timer | None = None
+
+    def set_limits(self, host: int | None = None, device: int | None = None, scopes: int | None = None) -> None:
+        """Without a limit, the host's budget is the machine's memory and the device's is whatever it can give."""
+        with self._changed:
+            self._limits = {Space.HOST: host or _physical_memory(), Space.DEVICE: device or math.inf}
+            self._max_scopes = scopes or self._max_scopes
+            self._changed.notify_all()
+
+    def reserve(self, nbytes: int, space: Space = Space.HOST, *, lasting: bool = False) -> Reservation:
+        """Never waits. What is `lasting`, as weights are, counts against every request's chance of ever fitting."""
+        with self._changed:
+            self._claim(_budget_of(space), nbytes)
+            self._reserved[space] += nbytes
+            self._lasting[space] += nbytes * lasting
+        return Reservation(self, space, nbytes, lasting)
+
+    def unreserve(self, reservation: Reservation) -> None:
+        with self._changed:
+            self._reserved[reservation.space] -= reservation.nbytes
+            self._lasting[reservation.space] -= reservation.nbytes * reservation.lasting
+            reservation.nbytes = 0
+            self._changed.notify_all()
+
+    @contextmanager
+    def lease(self, needs: Mapping[Allocator, int], deadline: float | None = None) -> Iterator[Scope]:
+        """A scope with this much room in its arenas. Waits only while other runs hold what it lacks."""
+        with self._changed:
+            while (scope := self._try_lease(needs)) is None:
+                if not self._changed.wait(None if deadline is None else deadline - time.monotonic()):
+                    raise DeadlineError("the deadline passed while the request waited for memory")
+        try:
+            yield scope
+        finally:
+            try:
+                scope.reset()
+            finally:
+                self._release(scope)
+
+    def allocate(self, allocator: Allocator, size: int) -> Chunk:
+        with self._changed:
+            self._claim(_budget_of(allocator.space), size)
+            try:
+                chunk = allocator.allocate(size)
+            except BusyError:
+                # The device has less than the budget says. What idle scopes hold may be enough.
+                self.trim()
+                chunk = allocator.allocate(size)
+            self._arena_bytes[allocator.space] += size
+            self._allocations += 1
+            return chunk
+
+    def free(self, allocator: Allocator, chunk: Chunk) -> None:
+        with self._changed:
+            self._arena_bytes[allocator.space] -= chunk.size
+            allocator.free(chunk)
+
+    def trim(self, idle_for: float = 0.0) -> None:
+        """Give back the memory of the scopes that have been idle this many seconds."""
+        with self._changed:
+            while self._idle and time.monotonic() - self._idle[0].idle_since >= idle_for:
+                self._idle.pop(0).free()
+
+    def check_fits(self, needs: Mapping[Allocator, int]) -> None:
+        """Raise TooLargeError if no scope could ever have this much room."""
+        for budget in self._limits:
+            sizes = (chunk_size(size) for allocator, size in needs.items() if _budget_of(allocator.space) is budget)
+            self._check_possible(budget, sum(sizes))
+
+    def stats(self) -> PoolStats:
+        with self._changed:
+            steps = sum(len(scope.step_scopes) for scope in (*self._idle, *self._leased))
+            arenas = (self._arena_bytes[space] for space in (Space.HOST, Space.STAGING, Space.DEVICE))
+            reserved = self._reserved[Space.HOST], self._reserved[Space.DEVICE]
+            return PoolStats(len(self._leased), len(self._idle), steps, self._allocations, *arenas, *reserved)
+
+    def _try_lease(self, needs: Mapping[Allocator, int]) -> Scope | None:
+        self.check_fits(needs)
+        if len(self._leased) >= self._max_scopes:
+            return None
+        recent = self._idle[::-1]
+        fitting = (each for each in recent if all(each.arenas[a].capacity >= size for a, size in needs.items()))
+        scope = next(fitting, recent[0] if recent else None) or Scope(self)
+        if recent:
+            self._idle.remove(scope)
+        try:
+            self._grow(scope, needs)
+        except BusyError:
+            scope.free()
+            if self._leased:
+                return None
+            raise
+        except BaseException:
+            scope.free()
+            raise
+        self._leased.add(scope)
+        return scope
+
+    def _grow(self, scope: Scope, needs: Mapping[Allocator, int]) -> None:
+        try:
+            for allocator, size in needs.items():
+                if scope.arenas[allocator].capacity < size:
+                    scope.arenas[allocator].resize(size)
+        except BusyError:
+            # The scope's own other arenas may be what is in the way.
+            scope.free()
+            for allocator, size in needs.items():
+                scope.arenas[allocator].resize(size)
+
+    def _release(self, scope: Scope) -> None:
+        with self._changed:
+            self._leased.remove(scope)
+            scope.idle_since = time.monotonic()
+            self._idle.append(scope)
+            self._changed.notify_all()
+            if self._trimmer is None:
+                self._trim_later()
+
+    def _trim_later(self) -> None:
+        def trim() -> None:
+            with self._changed:
+                self._trimmer = None
+                self.trim(IDLE_SECONDS)
+                if self._idle:
+                    self._trim_later()
+
+        self._trimmer = threading.Timer(IDLE_SECONDS / 2, trim)
+        self._trimmer.daemon = True
+        self._trimmer.start()
+
+    def _claim(self, budget: Space, nbytes: int) -> None:
+        """Make room, by freeing idle scopes from the least recently used, or raise."""
+        self._check_possible(budget, nbytes)
+        while self._used(budget) + nbytes > self._limits[budget]:
+            if not self._idle:
+                raise BusyError(f"other requests hold the {describe_bytes(nbytes)} of {budget.value} memory needed")
+            self._idle.pop(0).free()
+
+    def _check_possible(self, budget: Space, nbytes: int) -> None:
+        room = self._limits[budget] - self._lasting[budget]
+        if nbytes > max(room, 0):
+            raise TooLargeError(
+                f"this needs {describe_bytes(nbytes)} of {budget.value} memory, and the limit leaves "
+                f"{describe_bytes(int(max(room, 0)))} beside the models' weights"
+            )
+
+    def _used(self, budget: Space) -> int:
+        return sum(self._arena_bytes[space] + self._reserved[space] for space in Space if _budget_of(space) is budget)
+
+
+def _budget_of(space: Space) -> Space:
+    return Space.HOST if space is Space.STAGING else space
+
+
+def _physical_memory() -> float:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+POOL = Pool()
