@@ -10,7 +10,7 @@ from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import Expr, Shape, Size, Symbol, any_of, equal, select, symbols_in
 from oarlock.program.values import describe_shape
 
-Detail: TypeAlias = "Size | Shape"
+Detail: TypeAlias = Size | Shape
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,6 @@ from weakref import WeakValueDictionary
 
 from oarlock.errors import ModelError
 
-Size: TypeAlias = "int | Expr"
-Shape: TypeAlias = "tuple[Size, ...]"
 Function: TypeAlias = Literal["floordiv", "min", "max", "negative", "zero", "select"]
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
@@ -143,6 +141,10 @@ class Expr:
             [str(factor)] * (factor != 1 or not atoms) + [*map(repr, atoms)] for atoms, factor in self.terms.items()
         )
         return " + ".join("*".join(part) for part in parts)
+
+
+Size: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Size, ...]
 
 
 def hint(size: Size) -> int:
