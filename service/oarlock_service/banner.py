@@ -33,8 +33,13 @@ def _lines(service: Service, url: str) -> Iterator[str]:
             yield ""
             yield f"{row.name}, version {row.version}, failed to load: {row.reason}"
 
+    key = ' -H "Authorization: Bearer $OARLOCK_API_KEY"' if service.api_key else ""
+    if viewers := [model for model in models if not model.program] + [model for model in models if model.recipe]:
+        route = shlex.quote(f"{url}/v1/models/{quote(viewers[0].name, safe='')}/image")
+        yield ""
+        yield f"Drop a picture on {url}/ in a browser, or post one:"
+        yield f"  curl -s{key} --data-binary @photo.jpg {route}"
     if first := next((model for model in models if model.program), None):
-        key = ' -H "Authorization: Bearer $OARLOCK_API_KEY"' if service.api_key else ""
         route = shlex.quote(f"{url}/v2/models/{quote(first.name, safe='')}/infer")
         yield ""
         yield f"Try it, or open {url}/docs:"

@@ -2,8 +2,9 @@
 
 import ctypes
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from oarlock.runtime.pool import POOL
@@ -47,16 +48,30 @@ def return_free_memory() -> None:
 
 
 class Budget:
-    """Requests' share of `--memory-limit`. Used on the event loop only."""
+    """Requests' share of `--memory-limit`. Only `working` changes off the event loop."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.held = 0
+        self.working = 0
+        """Held for a moment by workers: decoded pictures and their tensors."""
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lend(self, nbytes: int) -> Iterator[None]:
+        with self._lock:
+            self.working += nbytes
+        try:
+            with POOL.reserve(nbytes):
+                yield
+        finally:
+            with self._lock:
+                self.working -= nbytes
 
     @property
     def room(self) -> int:
         """What one request could have on an idle server: all but the weights."""
-        return self.limit - (POOL.stats().reserved_host_bytes - self.held)
+        return self.limit - (POOL.stats().reserved_host_bytes - self.held - self.working)
 
 
 class Claim:
@@ -66,6 +81,7 @@ class Claim:
         self._budget = budget
         self._reservations = ExitStack()
         self._held = 0
+        self._working = 0
 
     def reserve(self, nbytes: int) -> None:
         """Take more, or raise TooLargeError or BusyError. Never waits."""
@@ -77,12 +93,23 @@ class Claim:
         self._held += nbytes
         self._budget.held += nbytes
 
+    @contextmanager
+    def hold(self, nbytes: int) -> Iterator[None]:
+        """As `reserve`, but for the worker that has the request, and only while the block runs."""
+        self.require_room(nbytes)
+        self._working += nbytes
+        try:
+            with self._budget.lend(nbytes):
+                yield
+        finally:
+            self._working -= nbytes
+
     def require_room(self, nbytes: int) -> int:
         """Refuse a request that would not fit even alone, once it takes `nbytes` more."""
-        room = self._budget.room
-        if self._held + nbytes > room:
+        room, needed = self._budget.room, self._held + self._working + nbytes
+        if needed > room:
             raise TooLargeError(
-                f"this request needs {format_size(self._held + nbytes)} of memory, and the server has "
+                f"this request needs {format_size(needed)} of memory, and the server has "
                 f"{format_size(max(room, 0))} for requests; send a smaller input or raise --memory-limit"
             )
         return room

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from typing import get_args
 
-from oarlock.runtime.executor import Result
-from oarlock.runtime.pool import POOL
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
-from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from oarlock.backends import Backend
+from oarlock.runtime.executor import Result
+from oarlock.runtime.pool import POOL
 from oarlock_service.memory import Budget
 from oarlock_service.repository.store import Repository, State
 from oarlock_service.sizes import KIB, MIB
@@ -67,18 +67,19 @@ class StateCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         pool, rows = POOL.stats(), list(self._repository.index())
+        requests = self._budget.held + self._budget.working
         yield InfoMetricFamily("oarlock_build", "The server's version and device.", self._build)
         for name, text, value in [
             ("memory_limit_bytes", "The budget of host memory.", self._budget.limit),
-            ("request_bytes", "Host memory held by request bodies.", self._budget.held),
+            ("request_bytes", "Host memory held by request bodies and decoded pictures.", requests),
             ("pinned_bytes", "Page-locked host memory of transfer scopes.", pool.pinned_bytes),
-            ("scope_allocations", "Buffers that the pool has allocated so far.", pool.allocations),
         ]:
             yield _gauge(name, text, "", {(): value})
+        yield CounterMetricFamily("oarlock_scope_allocations", "Buffers that the pool has allocated.", pool.allocations)
         yield _gauge("scopes", "Scopes in the pool.", "state", {("leased",): pool.leased, ("idle",): pool.idle})
         arenas = {("host",): pool.host_bytes, ("device",): pool.device_bytes}
         yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", dict(arenas))
-        weights = {("host",): pool.reserved_host_bytes - self._budget.held, ("device",): pool.reserved_device_bytes}
+        weights = {("host",): pool.reserved_host_bytes - requests, ("device",): pool.reserved_device_bytes}
         yield _gauge("weight_bytes", "Memory of the loaded models.", "memory", dict(weights))
         depths = {(row.name,): self._queue_depth(row.name) for row in rows}
         yield _gauge("queue_depth", "Requests that wait for a worker.", "model", dict(depths))

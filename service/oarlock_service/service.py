@@ -43,7 +43,7 @@ class Service:
         self.repository = Repository(catalog, partial(open_model, backend=self.backend), settings.keep_versions)
         self.scheduler = Scheduler(self.workers, settings.max_queue, settings.max_loop_steps)
         self.codecs = ThreadPoolExecutor(cores, "codec")
-        """For work that lets go of the GIL: compression and pictures."""
+        """For work that lets go of the GIL: compression."""
         self.parser = ThreadPoolExecutor(1, "json")
         """For work that holds the GIL, where more threads would only take it from the event loop more often."""
         self.draining = False

@@ -76,6 +76,7 @@ class Settings:
     max_body_size: Annotated[int, _size("A request body, also once decompressed.", "256MiB")] = 256 * 2**20
     max_json_size: Annotated[int, _size("The JSON in a request.", "64MiB")] = 64 * 2**20
     max_tensor_size: Annotated[int, _size("One input tensor.", "256MiB")] = 256 * 2**20
+    max_pixels: Annotated[int, _option(LIMITS, "Width times height of a picture.", min=1)] = 64_000_000
     max_json_depth: Annotated[int, _option(LIMITS, "Nesting of JSON lists and objects.", min=4, max=100)] = 32
     max_loop_steps: Annotated[int, _option(LIMITS, "Steps of a loop in a model.", min=1)] = 100_000
     max_queue: Annotated[int, _option(LIMITS, "Requests that wait for a worker, for each model.", min=1)] = 64

@@ -32,8 +32,8 @@ def wait_until(condition, seconds=60, what="the condition"):
     return value
 
 
-def binary_request(inputs, **parameters):
-    """The body and headers of a v2 request with binary tensors both ways."""
+def binary_head(inputs, **parameters):
+    """The JSON of a v2 request with binary tensors both ways."""
     entries = [
         {
             "name": name,
@@ -43,7 +43,12 @@ def binary_request(inputs, **parameters):
         }
         for name, array in inputs.items()
     ]
-    head = json.dumps({"inputs": entries, "parameters": {"binary_data_output": True, **parameters}}).encode()
+    return json.dumps({"inputs": entries, "parameters": {"binary_data_output": True, **parameters}}).encode()
+
+
+def binary_request(inputs, **parameters):
+    """Its whole body, and its headers."""
+    head = binary_head(inputs, **parameters)
     return b"".join([head, *(array.tobytes() for array in inputs.values())]), {LENGTH_HEADER: str(len(head))}
 
 

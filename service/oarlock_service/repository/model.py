@@ -1,6 +1,7 @@
 """One loaded version of a model."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,8 +10,9 @@ from oarlock.loading import load_executor
 from oarlock.runtime.executor import Executor, TensorSpec
 
 from oarlock.backends import Backend
-from oarlock.errors import InputError
-from oarlock.formats.config import Config, read_config
+from oarlock.errors import InputError, ModelError
+from oarlock.formats.config import CONFIG_FILE, Config, read_config
+from oarlock_service.images.recipes import Recipe, read_recipe
 from oarlock_service.logs import log
 from oarlock_service.repository.sources import Source
 from oarlock_service.repository.statistics import Statistics
@@ -24,6 +26,11 @@ class Model:
     config: Config
     program: Executor | None
     """None for a pipeline, which only names other models."""
+    recipe: Recipe | None = None
+    """How it takes pictures."""
+    why_no_pictures: str = (
+        f"its folder has no infer_cfg.yml, inference.yml or deploy.yaml, and no task in {CONFIG_FILE}"
+    )
     load_seconds: float = 0
     statistics: Statistics = field(default_factory=Statistics)
     _users: int = 0
@@ -81,9 +88,25 @@ def open_model(source: Source, backend: Backend) -> Model:
     started = time.monotonic()
     config = read_config(source.folder)
     model = Model(source, config, None if config.task == "ocr" else load_executor(source.folder, backend))
+    _prepare_for_pictures(model)
     model.load_seconds = time.monotonic() - started
     if config.max_batch_size > 1 and not model.max_batch_size:
         log.warning(
             "%s: max_batch_size is ignored, since the outputs cannot be split into one row a request", model.name
         )
     return model
+
+
+def _prepare_for_pictures(model: Model) -> None:
+    config, folder = model.config, model.source.folder
+    if config.task:  # Others may never get a picture, so they leave these imports to their first.
+        importlib.import_module("oarlock_service.images.analysis")
+    if config.task == "ocr":
+        if not (config.detector and config.recognizer):
+            raise ModelError(f"{folder / CONFIG_FILE}: a pipeline needs `detector: <model>` and `recognizer: <model>`")
+        return
+    try:
+        model.recipe = read_recipe(folder, config, model.inputs)
+    except ModelError as error:
+        model.why_no_pictures = str(error)
+        log.warning("%s takes tensors but no pictures: %s", model.name, error)

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from oarlock.errors import ModelError, OarlockError
 from oarlock_service.errors import NotFoundError, UnavailableError, quote
+from oarlock_service.images.members import members
 from oarlock_service.logs import fields, log
 from oarlock_service.memory import return_free_memory
 from oarlock_service.repository.model import Model
@@ -97,11 +98,24 @@ class Repository:
         async with self._changing:
             for entry in self._entries.values():
                 await self._reconcile(entry)
+            for model in self.models():
+                self._check_pipeline(model)
         if not self._entries:
             raise ModelError(f"no Paddle model in {self._catalog}; expected files such as model.pdmodel or model.json")
         if not self.models():
             reasons = "; ".join(f"{row.name}: {row.reason}" for row in self.index())
             raise ModelError(f"no model could be loaded. {reasons}")
+
+    def _check_pipeline(self, model: Model) -> None:
+        """At start-up only: later its models may come and go, and its requests get 503 meanwhile."""
+        try:
+            if model.config.task == "ocr":
+                members(model, self.get)
+        except OarlockError as error:
+            entry = self._entries[model.name]
+            entry.failures[model.source], entry.holds_readiness = str(error), True
+            del entry.loaded[model.source.version]
+            log.error("model failed to load", extra=fields(model=model.name, reason=str(error)))
 
     async def load(self, name: str) -> None:
         """Load a model as its folder is now, or load it again. Raises ModelError if a version that is due fails."""

@@ -4,24 +4,38 @@ import asyncio
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from oarlock.runtime.executor import Call
 
 from oarlock_service.errors import QueueFullError, quote
+from oarlock_service.memory import Claim
 from oarlock_service.protocol.tensors import Tensors
 from oarlock_service.repository.model import Model
 from oarlock_service.trace import Trace
+
+Runner = Callable[[Model, Tensors], Tensors]
+"""Runs a model at once, on the worker that calls it."""
+
+
+@dataclass(frozen=True)
+class Errand:
+    """Work that takes one turn on a worker, however many runs it makes: a picture, from its bytes to its reply."""
+
+    work: Callable[[Runner], Any]
+    claim: Claim
 
 
 @dataclass(eq=False)
 class Job:
     model: Model
     inputs: Tensors
-    call: Call
+    call: Call | Errand
     trace: Trace
-    answer: asyncio.Future[Tensors]
+    answer: asyncio.Future[Any]
     queued: float = field(default_factory=time.monotonic)
 
     @cached_property

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from oarlock.runtime.executor import Call, Result
@@ -16,8 +17,10 @@ from oarlock_service.errors import DisconnectedError
 from oarlock_service.memory import Claim
 from oarlock_service.protocol.tensors import Tensors
 from oarlock_service.repository.model import Model
-from oarlock_service.scheduling.jobs import FairQueue, Job
+from oarlock_service.scheduling.jobs import Errand, FairQueue, Job, Runner
 from oarlock_service.trace import Trace
+
+T = TypeVar("T")
 
 _EXPIRED = "the request's timeout passed before a worker was free"
 
@@ -36,7 +39,15 @@ class Scheduler:
             call = model.executor.prepare(inputs)
         claim.require_room(call.host_bytes)
         trace.input_bytes = trace.input_bytes or sum(tensor.nbytes for tensor in inputs.values())
+        outputs: Tensors = await self._wait_for(model, inputs, call, trace)
+        return outputs
 
+    async def run_errand(self, model: Model, work: Callable[[Runner], T], trace: Trace, claim: Claim) -> T:
+        """Wait in `model`'s line, as a run would, and then do `work` on the worker."""
+        outcome: T = await self._wait_for(model, {}, Errand(work, claim), trace)
+        return outcome
+
+    async def _wait_for(self, model: Model, inputs: Tensors, call: Call | Errand, trace: Trace) -> Any:
         loop = asyncio.get_running_loop()
         job = Job(model, inputs, call, trace, loop.create_future())
         self.queue.put(job)
@@ -79,11 +90,29 @@ class Scheduler:
 
     def _run_alone(self, job: Job) -> None:
         try:
-            started, result = self._execute([job], job.call)
+            if isinstance(job.call, Errand):
+                job.trace.stages["queue"] += time.monotonic() - job.queued
+                _on_loop(job, partial(_settle, job, job.call.work(partial(self._run_now, job, job.call.claim))))
+            else:
+                started, result = self._execute([job], job.call)
+                _on_loop(job, partial(_finish, [job], [result.outputs], started, result))
         except Exception as error:
             _on_loop(job, partial(_settle, job, error))
-        else:
-            _on_loop(job, partial(_finish, [job], [result.outputs], started, result))
+
+    def _run_now(self, job: Job, claim: Claim, model: Model, inputs: Tensors) -> Tensors:
+        trace = job.trace
+        if trace.abandoned and trace.abandoned.done():
+            raise DisconnectedError("the client left before its answer")
+        with trace.stage("infer_shape"):
+            call = model.executor.prepare(inputs)
+        claim.require_room(call.host_bytes)
+        trace.input_bytes = trace.input_bytes or sum(tensor.nbytes for tensor in inputs.values())
+        result = model.executor.execute(call, deadline=trace.deadline, max_loop_steps=self._max_loop_steps)
+        trace.stages["transfer"] += result.transfer_seconds
+        trace.stages["compute"] += result.compute_seconds
+        metrics.count_run(model.name, 1, result)
+        _on_loop(job, partial(model.statistics.add_run, 1, result.transfer_seconds, result.compute_seconds))
+        return result.outputs
 
     def _run_together(self, jobs: list[Job]) -> bool:
         """False if anything goes wrong: each then runs alone, so that one request never fails another."""
@@ -125,7 +154,7 @@ def _finish(jobs: list[Job], answers: list[Tensors], started: float, result: Res
         _settle(job, answer)
 
 
-def _settle(job: Job, outcome: Tensors | Exception) -> None:
+def _settle(job: Job, outcome: object) -> None:
     job.model.release()
     if job.answer.cancelled():
         return

@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from oarlock_service.images import route as images
 from oarlock_service.service import Service
 from oarlock_service.web.gateway import Gateway
 from oarlock_service.web.openapi import describe_api
@@ -15,7 +16,7 @@ from oarlock_service.web.refusals import refuse_parameters, refuse_route
 from oarlock_service.web.routes import health, inference, metadata, repository
 
 # Routes are tried in this order, so those that must be quick come first.
-ROUTERS = (inference.router, health.router, metadata.router, repository.router)
+ROUTERS = (inference.router, images.router, health.router, metadata.router, repository.router)
 
 
 def create_app(service: Service) -> FastAPI:

@@ -14,6 +14,7 @@ from oarlock_service.memory import Claim
 from oarlock_service.protocol.json_reader import read_json
 from oarlock_service.protocol.tensors import Tensors
 from oarlock_service.repository.model import Model
+from oarlock_service.scheduling.jobs import Runner
 from oarlock_service.service import Service
 from oarlock_service.sizes import KIB
 from oarlock_service.trace import Trace
@@ -59,29 +60,36 @@ class Exchange:
         self.model_label = name if self.service.repository.knows(name) else ""
         metrics.IN_FLIGHT.inc()
         self._cleanup.callback(metrics.IN_FLIGHT.dec)
-        self.model = self.use(name, version)
+        self.model = self.keep(name, version)
+        self.service.scheduler.queue.require_room(name)
         return self.model
 
-    def use(self, name: str, version: str | None = None) -> Model:
-        """A model that stays loaded for this request. Refuses if its queue is full."""
+    def keep(self, name: str, version: str | None = None) -> Model:
+        """A model that stays loaded for this request."""
         model = self.service.repository.get(name, version)
         model.acquire()
         self._cleanup.callback(model.release)
-        self.service.scheduler.queue.require_room(name)
         return model
 
     async def run(self, model: Model, inputs: Tensors) -> Tensors:
+        self._notice_departure()
+        return await self.service.scheduler.run(model, inputs, self.trace, self.claim)
+
+    async def run_errand(self, model: Model, work: Callable[[Runner], T]) -> T:
+        self._notice_departure()
+        return await self.service.scheduler.run_errand(model, work, self.trace, self.claim)
+
+    def _notice_departure(self) -> None:
         if self.trace.abandoned is None and self.body.complete:
             self.trace.abandoned = asyncio.create_task(self._until_disconnected())
             self._cleanup.callback(self.trace.abandoned.cancel)
-        return await self.service.scheduler.run(model, inputs, self.trace, self.claim)
 
     async def _until_disconnected(self) -> None:
         while (await self.body.receive())["type"] != "http.disconnect":
             pass
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
-        """For work that lets go of the GIL, such as decoding a picture."""
+        """For work that lets go of the GIL, such as compression."""
         return await asyncio.get_running_loop().run_in_executor(self.service.codecs, work, *arguments)
 
     async def json_work(self, nbytes: int, work: Callable[[], T]) -> T:

@@ -5,6 +5,7 @@ from prometheus_client import REGISTRY
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from oarlock_service.errors import NotFoundError, UnavailableError
+from oarlock_service.images.route import html_page
 from oarlock_service.web.exchange import Exchange
 from oarlock_service.web.openapi import model_route
 from oarlock_service.web.replies import json_reply
@@ -14,9 +15,11 @@ router = APIRouter(tags=["Health"])
 
 @router.get("/")
 async def root(request: Request) -> Response:
-    """Liveness, as KServe's v1 clients ask for it."""
+    """Liveness, as KServe's v1 clients ask for it. A browser gets a page for trying pictures."""
+    if "text/html" in request.headers.get("accept", ""):
+        return html_page()
     alive = Exchange.of(request).service.live
-    return json_reply({"status": "alive" if alive else "failed"}, 200 if alive else 503)
+    return json_reply({"status": "alive" if alive else "failed"}, 200 if alive else 503, {"vary": "accept"})
 
 
 @router.get("/v2/health/live")
