@@ -32,7 +32,7 @@ class Node:
         self.attributes = op.attributes
         self.builder = scope.builder
         self.emit, self.emit_all = scope.builder.emit, scope.builder.emit_all
-        self.output_offsets: dict[str, Value | None] = {}
+        self.output_offsets: dict[str, tuple[Value | None, ...]] = {}
 
     def has(self, name: str) -> bool:
         """Whether an input slot is filled, or an attribute is present."""
@@ -68,8 +68,8 @@ class Node:
             raise ModelError(f"its input {slot} must be a ragged (LoD) tensor")
         return offsets
 
-    def set_offsets(self, slot: str, offsets: Value | None) -> None:
-        """Unless this is called, an output has the offsets of the first ragged input."""
+    def set_offsets(self, slot: str, *offsets: Value | None) -> None:
+        """One for each tensor in the slot. Unless this is called, an output has the offsets of the first ragged input."""
         self.output_offsets[slot] = offsets
 
     def sizes(self, name: str, *slots: str, default: Shape | None = None) -> Shape:

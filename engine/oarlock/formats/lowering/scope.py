@@ -171,8 +171,9 @@ class Scope:
             elif len(values) != len(names):
                 raise ModelError(f"its output {slot} has {len(values)} tensors, and the file expects {len(names)}")
             else:
-                for name, value in zip(names, values, strict=True):
-                    self.bind(name, value, node.output_offsets.get(slot, _inherited_offsets(value, ragged)))
+                offsets = node.output_offsets.get(slot) or [_inherited_offsets(value, ragged) for value in values]
+                for name, value, own in zip(names, values, offsets, strict=True):
+                    self.bind(name, value, own)
 
     def _ragged_inputs(self, node: Node, entry: Entry) -> list[Binding]:
         inputs = node.record.inputs
