@@ -4,10 +4,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from oarlock.backends import select_backend
 from oarlock.backends.cpu.threads import available_cores, set_thread_count
 from oarlock.runtime.pool import POOL
-
-from oarlock.backends import select_backend
 from oarlock_service.memory import Budget, available_memory, tune_allocator
 from oarlock_service.metrics import StateCollector
 from oarlock_service.repository.model import open_model
@@ -30,7 +29,6 @@ class Service:
         self.settings = settings
         self.api_key = settings.read_api_key()
         self.budget = Budget(settings.memory_limit or available_memory() * 2 // 3)
-        POOL.set_limits(host=self.budget.limit, device=settings.gpu_memory_limit)
 
         cores = available_cores()
         self.threads = settings.threads or cores
@@ -38,6 +36,7 @@ class Service:
         self.backend = select_backend(settings.device, precision=settings.precision)
         on_gpu = self.backend.name.startswith("cuda")
         self.workers = settings.workers or (max(cores, _MIN_GPU_WORKERS) if on_gpu else cores)
+        POOL.set_limits(host=self.budget.limit, device=settings.gpu_memory_limit, scopes=self.workers)
 
         catalog = Catalog(settings.paths or [], settings.model_name)
         self.repository = Repository(catalog, partial(open_model, backend=self.backend), settings.keep_versions)
