@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oarlock.errors import ModelError
+from oarlock.errors import InputError, ModelError
 from oarlock.ops.elementwise import common_dtype
 from oarlock.ops.epilogue import Weighted
+from oarlock.program.operator import Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Size
 from oarlock.program.values import Array, Type
@@ -35,3 +36,21 @@ class MatMul(Weighted):
 
     def flops(self, inputs: Sequence[Type], outputs: Sequence[Type]) -> Size:
         return 2 * outputs[0].count * inputs[0].shape[-1]
+
+
+@dataclass(frozen=True)
+class Inverse(Operator):
+    """Of each square matrix in the last two axes."""
+
+    def infer(self, rules: Rules, *inputs: Type) -> Type:
+        (x,) = inputs
+        if x.rank < 2 or x.dtype not in (np.float32, np.float64):
+            raise ModelError(f"an inverse needs matrices of float32 or float64, not {x}")
+        rules.same(x.shape[-2], x.shape[-1], "shape {} is not square", x.shape)
+        return x
+
+    def reference(self, *inputs: Array) -> Array:
+        try:
+            return np.linalg.inv(inputs[0])
+        except np.linalg.LinAlgError:
+            raise InputError("a matrix is singular, and so has no inverse") from None

@@ -11,7 +11,7 @@ from oarlock.ops.elementwise import common_dtype
 from oarlock.program.builder import Builder
 from oarlock.program.layout import Layout
 from oarlock.program.operator import Alias, Dynamic, Movement
-from oarlock.program.rules import Rules
+from oarlock.program.rules import Detail, Rules
 from oarlock.program.sizes import (
     Shape,
     Size,
@@ -119,16 +119,40 @@ class Slice(Alias):
         return source.narrowed(self.axis, *self._span(source.shape[self.axis]), self.step)
 
     def _span(self, size: Size) -> tuple[Size, Size]:
-        """The first index, and how many there are."""
-        least, most = (0, size) if self.step > 0 else (-1, size - 1)
+        return span(size, self.start, self.end, self.step)
 
-        def clamp(bound: Size) -> Size:
-            if isinstance(bound, int) and abs(bound) >= _ENDLESS:
-                return most if bound > 0 else least
-            return select(less(bound, 0), maximum(bound + size, least), minimum(bound, most))
 
-        start, end = clamp(self.start), clamp(self.end)
-        return start, maximum(ceildiv(end - start if self.step > 0 else start - end, abs(self.step)), 0)
+def span(size: Size, start: Size, end: Size, step: Size) -> tuple[Size, Size]:
+    """The first index of a slice along an axis of this size, and how many indices it has."""
+    backwards = less(step, 0)
+    least, most = -backwards, size - backwards
+
+    def clamp(bound: Size) -> Size:
+        if isinstance(bound, int) and abs(bound) >= _ENDLESS:
+            return most if bound > 0 else least
+        return select(less(bound, 0), maximum(bound + size, least), minimum(bound, most))
+
+    first, direction = clamp(start), 1 - 2 * backwards
+    return first, maximum(ceildiv((clamp(end) - first) * direction, step * direction), 0)
+
+
+@dataclass(frozen=True)
+class Checked(Alias):
+    """Its input, in requests whose sizes meet a condition. The message and details are those of `Rules.require`."""
+
+    condition: Size
+    message: str
+    details: tuple[Detail, ...] = ()
+
+    def infer(self, rules: Rules, *inputs: Type) -> Type:
+        rules.require(self.condition, self.message, *self.details)
+        return inputs[0]
+
+    def reference(self, *inputs: Array) -> Array:
+        return inputs[0]
+
+    def restride(self, source: Layout, shape: Shape) -> Layout | None:
+        return source
 
 
 @dataclass(frozen=True)
@@ -154,7 +178,7 @@ class Squeeze(Alias):
 
 @dataclass(frozen=True)
 class SqueezeOnes(Dynamic):
-    """Drops whichever of `axes` have size 1. The rank depends on the request, so it can only give a program's output."""
+    """Drops whichever of `axes` have size 1. The rank depends on the request, so only an output can come of it."""
 
     axes: tuple[int, ...]
 

@@ -63,3 +63,19 @@ class Softmax(Operator):
         powers = np.exp(x - x.max(self.axis, keepdims=True, initial=-np.inf))
         result: Array = powers / powers.sum(self.axis, keepdims=True)
         return result
+
+
+@dataclass(frozen=True)
+class Scan(Operator):
+    """Running totals along an axis, each including its own element."""
+
+    kind: Literal["sum", "prod", "max", "min", "logsumexp"]
+    axis: int
+
+    def infer(self, rules: Rules, *inputs: Type) -> Type:
+        check_axes([self.axis], inputs[0])
+        return inputs[0]
+
+    def reference(self, *inputs: Array) -> Array:
+        totals: Array = (_COMBINE.get(self.kind) or np.logaddexp).accumulate(inputs[0], self.axis)
+        return totals

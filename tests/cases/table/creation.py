@@ -1,0 +1,88 @@
+"""Ops that make a tensor from nothing but sizes."""
+
+import numpy as np
+import paddle
+
+from tests.cases.language import case, floats, given, ints, op
+
+N, W = (2, 1), (5, 3)
+TABLE = floats(N, W)
+
+
+def width(x):
+    return paddle.shape(x)[1]
+
+
+case(
+    "full",
+    lambda x: [
+        x + paddle.full([1], 0.1),
+        paddle.full([2, 3], 2**53 + 2, "int64"),
+        paddle.full([], True, "bool"),
+        paddle.full([2], -float("inf")),
+        paddle.full([9, 11], 0.1, "float64"),
+        paddle.full(paddle.shape(x), 7, "int32"),
+        paddle.zeros([width(x), 2]),
+        paddle.ones([0, 2]),
+    ],
+    x=TABLE,
+)
+case("full_by_data", lambda shape, value: paddle.full(shape, value), shape=given([2, 3], [1, 4]), value=floats(1))
+case("full_like", lambda x: [paddle.full_like(x, 2.5), paddle.ones_like(x, "int64"), paddle.zeros_like(x > 0)], x=TABLE)
+case("empty", lambda x: [paddle.shape(paddle.empty([width(x), 2])), paddle.shape(paddle.empty_like(x))], x=TABLE)
+case(
+    "legacy",
+    lambda x: [
+        op(
+            "fill_constant_batch_size_like",
+            {"Input": x},
+            shape=[2, -1, 3],
+            input_dim_idx=1,
+            output_dim_idx=1,
+            value=1.5,
+        ),
+        op("fill_zeros_like", {"X": x}),
+        op("fill_any", {"X": x * 2}, value=3.0),
+    ],
+    x=TABLE,
+    only=2,
+)
+case(
+    "literals",
+    lambda x: [
+        x * 2,
+        [paddle.assign(np.array([[1.5, 0, -3]]).astype(dtype)) for dtype in ("float32", "int32", "int64", "bool")],
+    ],
+    x=floats(1),
+)
+case(
+    "arange",
+    lambda x: [
+        paddle.arange(width(x)),
+        paddle.arange(width(x), dtype="float32"),
+        paddle.arange(width(x), -2, -2, dtype="int32"),
+        paddle.arange(0.5, 2.1, 0.25, dtype="float32"),
+        paddle.arange(0, width(x).astype("float32"), 0.5, dtype="float32"),
+    ],
+    x=TABLE,
+)
+case("arange_by_data", paddle.arange, start=given([1], [9]), end=given([8], [0]), step=given([3], [-4]))
+case(
+    "arange_by_fractions",
+    lambda start, end, step: paddle.arange(start, end, step, "float32"),
+    start=floats(1, high=0),
+    end=floats(1, low=1),
+    step=floats(1, low=0.2, high=0.5),
+    runs=2,
+)
+case(
+    "linspace",
+    lambda x: [
+        paddle.linspace(-1, 2, width(x).astype("int32")),
+        paddle.linspace(x[0, 0], 9.0, 1),
+        paddle.linspace(0, 10, 4, "int64"),
+    ],
+    x=TABLE,
+)
+case("eye", lambda x: [paddle.eye(3), paddle.eye(2, width(x), "int64")], x=TABLE)
+case("triangle_indices", lambda x: [x + paddle.tril_indices(4, 3, -1), paddle.triu_indices(3, 4, 1)], x=ints(1))
