@@ -1,0 +1,40 @@
+"""The models that answer a picture: the one that was asked, or those that a pipeline names."""
+
+from collections.abc import Callable
+
+from oarlock.errors import ModelError
+from oarlock_service.errors import NotFoundError, UnavailableError, quote
+from oarlock_service.images.recipes import Recipe, overridden
+from oarlock_service.repository.model import Model
+
+Member = tuple[Model, Recipe]
+
+# Each role's task, and the keys of the pipeline's oarlock.yaml that win over that model's own.
+_ROLES = {
+    "detector": ("text-detection", ("min_side", "max_side", "pixel_threshold", "unclip_ratio")),
+    "recognizer": ("text-recognition", ("threshold",)),
+    "orientation": ("classification", ()),
+}
+
+
+def members(model: Model, find: Callable[[str], Model]) -> list[Member]:
+    """For a pipeline: its detector, its recogniser, and its orientation classifier if it has one."""
+    if model.config.task != "ocr":
+        return [(model, _recipe(model))]
+    found = []
+    for role, (task, keys) in _ROLES.items():
+        if name := getattr(model.config, role):
+            try:
+                member = find(name)
+            except (NotFoundError, UnavailableError) as error:
+                raise UnavailableError(f"the {role} of {quote(model.name)} is missing: {error}") from None
+            if member.config.task == "ocr" or _recipe(member).task != task:
+                raise ModelError(f"the {role} of {quote(model.name)} must do {task}, and {quote(name)} does not")
+            found.append((member, overridden(_recipe(member), model.config, keys)))
+    return found
+
+
+def _recipe(model: Model) -> Recipe:
+    if model.recipe is None:
+        raise ModelError(f"model {quote(model.name)} takes tensors but no pictures: {model.why_no_pictures}")
+    return model.recipe
