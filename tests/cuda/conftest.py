@@ -1,22 +1,59 @@
+"""Tests that take `gpu` or `backend` run on the double, or on a real GPU if OARLOCK_TEST_GPU gives its number."""
+
 import ctypes
+import os
 from functools import cache
 
 import pytest
 
-from oarlock.backends.cuda import gpu
+from oarlock.backends.cuda import gpu as gpu_module
+from oarlock.backends.cuda.backend import CudaBackend
 from oarlock.backends.cuda.compiler import compile_module
+from oarlock.backends.cuda.gpu import Gpu
+from oarlock.runtime.pool import POOL
 from tests.cuda.double.machine import Machine
+from tests.cuda.guards import add_guards
 
-the_machine = cache(Machine)
+REAL_GPU = os.environ.get("OARLOCK_TEST_GPU")
+the_machine, the_gpu = cache(Machine), cache(Gpu)
 
 
 @pytest.fixture
 def machine(monkeypatch):
     """The double, in place of CuPy and the driver. The test fails if it has found fault with anything."""
+    if REAL_GPU:
+        pytest.skip("it needs the double")
     double = the_machine()
     double.reset()
-    monkeypatch.setattr(gpu, "open_cuda", lambda: (double, ctypes.cast(double.launch_kernel, ctypes.c_void_p).value))
-    monkeypatch.setattr(gpu, "cached_image", lambda *arguments: compile_module(*arguments)[0])
+    launch = ctypes.cast(double.launch_kernel, ctypes.c_void_p).value
+    monkeypatch.setattr(gpu_module, "open_cuda", lambda: (double, launch))
+    monkeypatch.setattr(gpu_module, "cached_image", lambda *arguments: compile_module(*arguments)[0])
     yield double
+    POOL.trim()
     double.check_touches()
     assert not double.violations
+
+
+@pytest.fixture
+def gpu(request):
+    if REAL_GPU:
+        return the_gpu(int(REAL_GPU))
+    request.getfixturevalue("machine")
+    return the_gpu(0)
+
+
+@pytest.fixture
+def backend(gpu):
+    return CudaBackend(gpu)
+
+
+@pytest.fixture(params=["sm_86-forwards", "sm_75-backwards", "sm_86-backwards", "sm_75-forwards"][: 1 if REAL_GPU else 4])
+def strict_gpu(request, monkeypatch):
+    """With guard bytes round every tensor, on each kind of chip and in each order of the threads."""
+    if REAL_GPU:
+        return the_gpu(int(REAL_GPU))
+    machine = request.getfixturevalue("machine")
+    chip, order = request.param.split("-")
+    machine.reverse = order == "backwards"
+    add_guards(monkeypatch, machine.memory)
+    return the_gpu(machine.capabilities.index(int(chip.removeprefix("sm_"))))

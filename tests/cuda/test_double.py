@@ -139,8 +139,8 @@ def test_threads_and_blocks_run_in_either_order(machine, bench, reverse, last):
         (lambda bench: [bench.device, COUNT, 2], "a.factor"),
         (lambda bench: [bench.device, bits(64.0), bits(2.0)], "a.count"),
         (lambda bench: [id(bench), COUNT, bits(2.0)], "a.data"),
-        (lambda bench: [bench.device + 4, COUNT, bits(2.0)], "outside any allocation"),
-        (lambda bench: [bench.device - 4, COUNT, bits(2.0)], "outside any allocation"),
+        (lambda bench: [bench.device + 4, COUNT, bits(2.0)], "out of bounds"),
+        (lambda bench: [bench.device - 4, COUNT, bits(2.0)], "out of bounds"),
         (lambda bench: [0, COUNT, bits(2.0)], "outside device memory"),
     ],
 )

@@ -39,7 +39,12 @@ def _auto() -> Backend:
 
 @cache
 def _cuda(index: int, precision: str) -> Backend:
-    raise DeviceError("the cuda backend is not built yet")
+    from oarlock.backends.cuda.gpu import Gpu
+
+    gpu = Gpu(index)  # It fails quickly without a driver, before the rest is imported.
+    from oarlock.backends.cuda.backend import CudaBackend
+
+    return CudaBackend(gpu, precision)
 
 
 @cache

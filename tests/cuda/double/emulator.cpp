@@ -21,7 +21,7 @@ __attribute__((visibility("default"))) Index threadIdx, blockIdx, blockDim, grid
 namespace {
 
 constexpr int WARP = 32, MAX_THREADS = 1024, NOBODY = -1, SEVERAL = -2;
-constexpr uintptr_t PAGE = 4096, STACK_BYTES = 64 * 1024 + 192;  // Uneven, to spread the stacks over the cache.
+constexpr uintptr_t PAGE = 4096, GRANULE = 64, STACK_BYTES = 64 * 1024 + 192;  // Uneven, to spread the stacks over the cache.
 
 enum State { RUNNABLE, AT_COLLECTIVE, AT_BARRIER, FINISHED };
 
@@ -56,7 +56,7 @@ const void* arguments;
 const char* failure;
 
 uintptr_t device_begin, device_bytes;
-const uint16_t* valid_bytes;  // How much of each page of device memory belongs to an allocation.
+const uint8_t* valid_bytes;  // How much of each granule of device memory a kernel may touch.
 uintptr_t shared_begin, shared_bytes;
 std::vector<History> histories;
 uint64_t epoch, block_epoch;
@@ -90,8 +90,8 @@ inline void check(const void* pointer, uintptr_t size, bool write) {
     if (check_races) check_shared(address - shared_begin, size, write);
   } else if (const uintptr_t first = address - device_begin; first < device_bytes) {
     const uintptr_t last = first + size - 1;
-    if (first % PAGE >= valid_bytes[first / PAGE] || last % PAGE >= valid_bytes[last / PAGE])
-      fail(write ? "a write outside any allocation" : "a read outside any allocation");
+    if (first % GRANULE >= valid_bytes[first / GRANULE] || last % GRANULE >= valid_bytes[last / GRANULE])
+      fail(write ? "a write out of bounds" : "a read out of bounds");
     if (size <= 4 && address & (size - 1)) emulate_misaligned();
   } else if (address - reinterpret_cast<uintptr_t>(stacks) >= sizeof stacks &&
              (write || address - reinterpret_cast<uintptr_t>(arguments) >= uintptr_t(kernel->argument_bytes))) {
@@ -217,7 +217,7 @@ void on_fault(int, siginfo_t* info, void*) {
 }  // namespace
 
 // `visible` holds the addresses that the host is given, and `backing` those at which kernels find the same bytes.
-EXPORT void emulator_set_memory(uintptr_t visible, uintptr_t backing, uintptr_t bytes, const uint16_t* valid) {
+EXPORT void emulator_set_memory(uintptr_t visible, uintptr_t backing, uintptr_t bytes, const uint8_t* valid) {
   watched_begin = visible, device_begin = backing, watched_bytes = device_bytes = bytes, valid_bytes = valid;
   struct sigaction handler = {};
   handler.sa_sigaction = on_fault;

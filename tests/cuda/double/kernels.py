@@ -15,7 +15,7 @@ class Description(ctypes.Structure):
 
 class Module:
     def __init__(self, image, device):
-        path, self.capability, self.text = json.loads(image)
+        path, self.capability, self.text = json.loads(image.rstrip(b"\0"))
         self.library, self.device = ctypes.CDLL(path), device
 
 

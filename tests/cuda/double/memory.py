@@ -14,8 +14,8 @@ import numpy as np
 
 from tests.cuda.double.build import emulator
 
-PAGE = 4096
-SPACE = 1 << 37
+PAGE, GRANULE = 4096, 64
+SPACE = 1 << 36
 NO_ACCESS, FULL_ACCESS = 0, mmap.PROT_READ | mmap.PROT_WRITE
 POISON = 0xFF  # NaN, as a float and as a half.
 
@@ -38,7 +38,7 @@ class Memory:
         os.close(file)
         self.start, backing = (np.frombuffer(each, np.uint8).ctypes.data for each in (self._visible, self._backing))
         self.end, self.to_backing = self.start + SPACE, backing - self.start
-        self._valid_bytes = np.zeros(SPACE // PAGE, np.uint16)
+        self._valid_bytes = np.zeros(SPACE // GRANULE, np.uint8)
         self._next = self.start + 1024 * PAGE
         self.allocations = []
         self.protect(self.start, SPACE, NO_ACCESS)
@@ -50,8 +50,7 @@ class Memory:
     def allocate(self, size, device):
         self.allocations.append(allocation := Allocation(self._next, size, device))
         self._next += (size // PAGE + 17) * PAGE
-        pages = self._pages(allocation)
-        pages[:], pages[-1] = PAGE, size % PAGE
+        self.fence(allocation.address, size)
         self.bytes(allocation.address, size)[:] = POISON
         if device is None:
             self.protect(allocation.address, size, FULL_ACCESS)
@@ -59,7 +58,7 @@ class Memory:
 
     def free(self, allocation):
         self.allocations.remove(allocation)
-        self._pages(allocation)[:] = 0
+        self.fence(allocation.address, 0, allocation.size)
         self.protect(allocation.address, allocation.size, NO_ACCESS)
         self._backing.madvise(mmap.MADV_REMOVE, allocation.address - self.start, allocation.size)
 
@@ -81,6 +80,8 @@ class Memory:
         """The protected addresses that the host has touched since the last call."""
         return list(iter(emulator().emulator_next_touch, 0))
 
-    def _pages(self, allocation):
-        first = (allocation.address - self.start) // PAGE
-        return self._valid_bytes[first : first + allocation.size // PAGE + 1]
+    def fence(self, address, size, guard=0):
+        """Let kernels touch `size` bytes, but neither the rest of their last granule nor `guard` bytes after them."""
+        whole, rest = divmod(size, GRANULE)
+        granules = self._valid_bytes[(address - self.start) // GRANULE :][: -(-(size + guard) // GRANULE)]
+        granules[:whole], granules[whole:], granules[whole : whole + 1] = GRANULE, 0, rest

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.errors import DeviceError
+from oarlock.runtime.structs import Header
 
 _KERNELS = Path(__file__).with_name("kernels")
-HEADERS = (Path(__file__).parents[1] / "arguments.h", _KERNELS / "structs.h")
-"""The files that declare the kernels' argument structs."""
-
+_STRUCTS = (Path(__file__).parents[1] / "arguments.h", _KERNELS / "structs.h")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -38,7 +37,12 @@ class Signature:
 
 @cache
 def sources() -> dict[str, str]:
-    return {path.name: path.read_text("utf-8") for path in sorted({*HEADERS, *_KERNELS.glob("*.cu"), *_KERNELS.glob("*.cuh")})}
+    return {path.name: path.read_text("utf-8") for path in sorted({*_STRUCTS, *_KERNELS.glob("*.cu"), *_KERNELS.glob("*.cuh")})}
+
+
+@cache
+def header() -> Header:
+    return Header(*(sources()[path.name] for path in _STRUCTS))
 
 
 @cache
@@ -65,7 +69,8 @@ def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -
             program, [f"--gpu-architecture={target}", "--std=c++17", f"-DREAL={module.real}", *options]
         )
         image = nvrtc.getCUBIN(program) if nearest == capability else nvrtc.getPTX(program)
-        return image, nvrtc.getProgramLog(program)
+        # CuPy drops the last byte of either, which is a zero.
+        return image + b"\0", nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError as error:
         raise DeviceError(f"{module.file} does not compile for {target}: {nvrtc.getProgramLog(program)}") from error
     finally:

@@ -12,6 +12,7 @@ from oarlock.errors import BusyError, DeviceError
 _OUT_OF_MEMORY = 2  # In the runtime and in the driver.
 _OLD_DRIVER = 35
 _INSTALL = "install `oarlock[cuda13]` (driver 580 or later) or `oarlock[cuda12]` (525 or later), or use --device cpu"
+_thread = threading.local()
 
 
 def open_cuda() -> tuple[Any, int]:
@@ -64,19 +65,25 @@ class Gpu:
             )
 
     @contextmanager
-    def current(self) -> Iterator[None]:
-        """Every use of the device stands in this block, which binds its context to the calling thread."""
+    def current(self) -> Iterator[Any]:
+        """Every use of the device stands in this block, which binds it to the thread and gives `cupy.cuda.runtime`."""
         if self.fault:
             raise DeviceError(self.fault)
+        outer, _thread.index = getattr(_thread, "index", None), self.index
         try:
             self.runtime.setDevice(self.index)
-            yield
+            yield self.runtime
         except (self.runtime.CUDARuntimeError, self.driver.CUDADriverError) as error:
             if error.status == _OUT_OF_MEMORY:
                 raise BusyError(f"GPU {self.index} is out of memory") from error
             if self._is_broken():
                 self.fault = self.fault or f"GPU {self.index} has failed, and the process must be restarted: {error}"
             raise DeviceError(self.fault or f"GPU {self.index} refused a call: {error}") from error
+        finally:
+            # The garbage collector may free one GPU's memory in the middle of a block for another.
+            _thread.index = outer
+            if outer not in (None, self.index):
+                self.runtime.setDevice(outer)
 
     def function(self, name: str, real: str) -> int:
         """A kernel's handle. Its file is compiled, or read from the cache, when first asked for."""

@@ -1,0 +1,85 @@
+"""The `cuda` backend."""
+
+from collections.abc import Mapping
+
+from oarlock.backends.cuda.crosscheck import compare_with_cpu
+from oarlock.backends.cuda.gpu import Gpu
+from oarlock.backends.cuda.launchers import Chip, bind_launchers, copy
+from oarlock.backends.cuda.memory import DeviceAllocator, PinnedAllocator
+from oarlock.backends.cuda.precision import use_halves
+from oarlock.backends.cuda.stream import CudaStream
+from oarlock.errors import DeviceError
+from oarlock.passes.prune import prune
+from oarlock.program.graph import Program
+from oarlock.program.values import Array
+from oarlock.runtime.device import Backend, Stream
+from oarlock.runtime.kernels import Kernels, View
+from oarlock.runtime.memory import HOST_ALLOCATOR, Allocator, Chunk, Region, Space, describe_bytes
+
+_FIRST_WITH_TENSOR_CORES = 75
+
+
+class _Planning(Backend):
+    """All that planning needs of a GPU."""
+
+    name = "cuda"
+    space = Space.DEVICE
+
+    def __init__(self, chip: Chip, precision: str, device: Allocator, pinned: Allocator) -> None:
+        self.precision, self._chip = precision, chip
+        self.allocators = {Space.HOST: HOST_ALLOCATOR, Space.DEVICE: device, Space.STAGING: pinned}
+        self.launchers = launchers = bind_launchers(chip)
+
+        def half_precision(program: Program) -> Program:
+            return prune(use_halves(program, lambda op: launchers.find(op) is not None))
+
+        self.passes = [half_precision] if precision == "fp16" else []
+
+    def copy(self, kernels: Kernels, source: View, target: View) -> None:
+        copy(self._chip, kernels, source, target)
+
+
+class CudaBackend(_Planning):
+    def __init__(self, gpu: Gpu, precision: str = "fp32") -> None:
+        if precision == "fp16" and gpu.capability < _FIRST_WITH_TENSOR_CORES:
+            raise DeviceError(f"FP16 needs compute capability 7.5, and {gpu.name} has less: use --precision fp32")
+        super().__init__(gpu, precision, DeviceAllocator(gpu), PinnedAllocator(gpu))
+        self.gpu = gpu
+        self.description = (
+            f"cuda:{gpu.index} ({gpu.name}, sm_{gpu.capability}, {describe_bytes(gpu.free_bytes)} free, {precision})"
+        )
+
+    @property
+    def fault(self) -> str | None:  # type: ignore[override]
+        return self.gpu.fault
+
+    def new_stream(self) -> Stream:
+        return CudaStream(self.gpu)
+
+    def check(self, program: Program, inputs: Mapping[str, Array]) -> None:
+        compare_with_cpu(program, inputs, self, self.precision)
+
+
+class _NoChip:
+    multiprocessors = 40  # A T4's. It only steers the choice of tiles.
+
+    def function(self, name: str, real: str) -> int:
+        return 0
+
+
+class _NoMemory(Allocator):
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    def allocate(self, size: int) -> Chunk:
+        return Chunk(0, size)
+
+    def write(self, region: Region, data: Array) -> None:
+        """There is nowhere to write to."""
+
+
+def planning_backend(precision: str = "fp32") -> Backend:
+    """Plans exactly as a GPU does, on a machine without one. It cannot run anything."""
+    backend = _Planning(_NoChip(), precision, _NoMemory(Space.DEVICE), _NoMemory(Space.STAGING))
+    backend.description = f"cuda (planned without a GPU, {precision})"
+    return backend

@@ -1,0 +1,108 @@
+"""Reductions, softmax and layer norm.
+
+How many threads share a row follows from its typical length alone, so a row's answer never depends on the others.
+"""
+
+from collections.abc import Sequence
+
+from oarlock.backends.cuda.launchers.base import (
+    REALS,
+    Axis,
+    Fields,
+    Target,
+    enumerator,
+    is_real,
+    launches,
+    merged_axes,
+    operand,
+    space,
+)
+from oarlock.backends.cuda.launchers.elementwise import is_integer
+from oarlock.ops.normalization import LayerNorm
+from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.program.graph import Op
+from oarlock.program.sizes import Size, ceildiv, hint, maximum, product
+from oarlock.program.values import FLOAT32, INT64
+from oarlock.runtime.kernels import View
+
+_BLOCK, _WARP = 256, 32
+_FEWEST_EACH, _MOST_EACH = 4, 32  # Elements of a row for one thread.
+_FUNCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "max": "max", "min": "min"}
+
+
+def _rows(axes: Sequence[Axis], along: Axis, source: View, output: View) -> tuple[Fields, Size]:
+    """The Rows struct, and the number of threads. `axes` number the rows."""
+    team, side_by_side = _team(axes, along)
+    sizes, operands = space(axes, [source, output])
+    fields = dict(zip(("input", "output", "input_step", "output_step"), (*operands, *along.strides), strict=True))
+    fields |= {"space": sizes, "length": along.size, "team": team, "side_by_side": int(side_by_side)}
+    return fields, team * product(axis.size for axis in axes)
+
+
+def _team(axes: Sequence[Axis], along: Axis) -> tuple[int, bool]:
+    """How many threads share a row, and whether neighbouring rows lie closer together than a row's own elements."""
+    side_by_side = 0 < abs(hint(axes[0].strides[0])) < abs(hint(along.strides[0]))
+    rows_in_a_warp = min(_power_of_two(hint(axes[0].size)), _WARP) if side_by_side else 1
+    return min(_power_of_two(hint(along.size) // _FEWEST_EACH), _BLOCK // rows_in_a_warp), side_by_side
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def _split(source: View, output: View, axes: Sequence[int]) -> tuple[list[Axis], list[Axis]]:
+    """The merged axes that number the rows, and those that run along each."""
+    order, layouts = source.layout.likely_order(), [source.layout, output.layout.broadcast(source.shape)]
+    return merged_axes(layouts, [a for a in order if a not in axes]), merged_axes(layouts, [a for a in order if a in axes])
+
+
+def _can_reduce(op: Op) -> bool:
+    return is_real(op) or (is_integer(op.output.dtype) and getattr(op.operator, "kind", None) != "mean")
+
+
+@launches(Reduce, when=_can_reduce)
+def reduce(target: Target, op: Op, operator: Reduce) -> None:
+    (x,) = op.inputs
+    source, output = target.kernels.read(x), target.kernels.write(op.output, fit="pitched")
+    if len(_split(source, output, operator.axes)[1]) > 1:
+        source = target.kernels.read(x, (*(a for a in range(x.rank) if a not in operator.axes), *operator.axes))
+    axes, (along,) = _split(source, output, operator.axes)
+    function = _FUNCTIONS[operator.kind]
+    if x.dtype.kind == "b":
+        function = {"max": "add", "min": "mul"}.get(function, function)
+    kernel, wide = ("reduce_floats", FLOAT32) if x.dtype in REALS else ("reduce_integers", INT64)
+    fields = {"function": enumerator(function), "divisor": along.size if operator.kind == "mean" else 1}
+
+    part = _MOST_EACH * _team(axes, along)[0]
+    if hint(along.size) > 2 * part:
+        # A global pooling has too few rows to fill the chip: reduce parts of each, and then the parts.
+        parts = maximum(ceildiv(along.size, part), 1)
+        partial = target.scratch((parts, *(axis.size for axis in axes[::-1])), wide)
+        between_parts, *steps = partial.strides
+        pairs = list(zip(axes, steps[::-1], strict=True))
+        cut = [*(Axis(axis.size, (axis.strides[0], step)) for axis, step in pairs), Axis(parts, (0, between_parts))]
+        rows, threads = _rows(cut, along, source, partial)
+        target.launch(kernel, {**fields, "rows": rows, "part_length": part, "part_step": part, "divisor": 1}, threads)
+        axes = [Axis(axis.size, (step, axis.strides[1])) for axis, step in pairs]
+        source, along = partial, Axis(parts, (between_parts, 0))
+    rows, threads = _rows(axes, along, source, output)
+    target.launch(kernel, {**fields, "rows": rows, "part_length": along.size}, threads)
+
+
+def _along(target: Target, op: Op, axis: int) -> tuple[Fields, Size]:
+    source, output = target.kernels.read(op.inputs[0]), target.kernels.write(op.output, fit="pitched")
+    axes, (along,) = _split(source, output, [axis])
+    return _rows(axes, along, source, output)
+
+
+@launches(Softmax, when=is_real)
+def softmax(target: Target, op: Op, operator: Softmax) -> None:
+    target.launch("softmax", *_along(target, op, operator.axis), op.output.dtype)
+
+
+@launches(LayerNorm, when=is_real)
+def layer_norm(target: Target, op: Op, operator: LayerNorm) -> None:
+    scale, bias = (operand(target.kernels.read(value)) for value in op.inputs[1:])
+    rows, threads = _along(target, op, op.output.rank - 1)
+    fields = {"rows": rows, "scale": scale, "bias": bias, "epsilon": operator.epsilon}
+    target.launch("layer_norm", fields, threads, op.output.dtype)

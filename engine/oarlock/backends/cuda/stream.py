@@ -1,0 +1,86 @@
+"""A scope's CUDA stream."""
+
+import ctypes
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from oarlock.backends.cuda.compiler import header
+from oarlock.backends.cuda.gpu import Gpu
+from oarlock.backends.native import library
+from oarlock.errors import DeviceError, InputError
+from oarlock.runtime.device import Stream
+
+_COMPLAINTS = {
+    "kIndexOutOfRange": "gather: an index is out of range",
+    "kDividedByZero": "an integer is divided by zero",
+    "kBoxesMiscounted": "roi_align: the pictures' numbers of boxes do not add up to the number of boxes",
+}
+
+
+class CudaStream(Stream):
+    """Two events bracket each stretch of work between waits, and so time the device."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._is_busy = False
+        self._seconds = 0.0
+        with gpu.current() as cuda, ExitStack() as resources:
+            self._stream = cuda.streamCreateWithFlags(cuda.streamNonBlocking)
+            resources.callback(cuda.streamDestroy, self._stream)
+            self._start = cuda.eventCreateWithFlags(cuda.eventDefault)
+            resources.callback(cuda.eventDestroy, self._start)
+            # A thread that waits for this event sleeps. One that waits for the stream would spin, a core for each.
+            self._end = cuda.eventCreateWithFlags(cuda.eventBlockingSync)
+            resources.callback(cuda.eventDestroy, self._end)
+            self.status_address = cuda.hostAlloc(8, cuda.hostAllocPortable | cuda.hostAllocMapped)
+            resources.callback(cuda.freeHost, self.status_address)
+            weakref.finalize(self, _release, gpu, resources.pop_all()).atexit = False
+        self._status = ctypes.c_int64.from_address(self.status_address)
+
+    def begin(self, threads: int | None) -> None:
+        self._seconds, self._status.value = 0.0, 0
+
+    def launch(self, address: int, count: int) -> None:
+        with self._queueing():
+            status = library().oarlock_run(address, count, self._gpu.launch_address, self._stream, ctypes.c_int64())
+            self._gpu.driver.check_status(status)
+
+    def upload(self, device: int, staging: int, nbytes: int) -> None:
+        with self._queueing() as cuda:
+            cuda.memcpyAsync(device, staging, nbytes, cuda.memcpyHostToDevice, self._stream)
+
+    def download(self, staging: int, device: int, nbytes: int) -> None:
+        with self._queueing() as cuda:
+            cuda.memcpyAsync(staging, device, nbytes, cuda.memcpyDeviceToHost, self._stream)
+
+    def synchronize(self) -> None:
+        self._wait()
+        if status := self._status.value:
+            raise InputError(next(words for name, words in _COMPLAINTS.items() if header().constants[name] == status))
+
+    def end(self) -> float:
+        self._wait()
+        return self._seconds
+
+    @contextmanager
+    def _queueing(self) -> Iterator[Any]:
+        with self._gpu.current() as cuda:
+            if not self._is_busy:
+                cuda.eventRecord(self._start, self._stream)
+                self._is_busy = True
+            yield cuda
+
+    def _wait(self) -> None:
+        if self._is_busy:
+            self._is_busy = False
+            with self._gpu.current() as cuda:
+                cuda.eventRecord(self._end, self._stream)
+                cuda.eventSynchronize(self._end)
+                self._seconds += cuda.eventElapsedTime(self._start, self._end) / 1000
+
+
+def _release(gpu: Gpu, resources: ExitStack) -> None:
+    with suppress(DeviceError), gpu.current():
+        resources.close()
