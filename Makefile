@@ -46,6 +46,12 @@ $(BIN)/pip:
 	.venv-bench/paddle3/bin/pip install --quiet --no-compile paddlepaddle==3.3.1 setuptools
 	touch $@
 
+.venv-bench/rapidocr/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --no-deps rapidocr-onnxruntime==1.4.4
+	$(@D)/bin/pip install --quiet --no-compile onnxruntime==1.32.0 opencv-python-headless pillow pyclipper pyyaml shapely six tqdm
+	touch $@
+
 # KServe pins older versions of libraries that Oarlock uses. Tests need its client, and a benchmark its server.
 .venv-kserve/installed:
 	$(PYTHON) -m venv .venv-kserve
