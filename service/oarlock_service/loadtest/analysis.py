@@ -104,7 +104,7 @@ def new_shapes(samples: Samples, warm: Collection[int]) -> NewShapes | None:
     repeat_ms, first_ms = np.transpose(pairs)
     return NewShapes(
         shapes=len(pairs),
-        slower=np.count_nonzero(first_ms > repeat_ms),
+        slower=int(np.count_nonzero(first_ms > repeat_ms)),
         first_ms=round(np.median(first_ms), 3),
         repeat_ms=round(np.median(repeat_ms), 3),
         ratio=round(np.median(first_ms / repeat_ms), 3),
