@@ -48,8 +48,8 @@ $(BIN)/pip:
 
 .venv-bench/rapidocr/installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --no-deps rapidocr-onnxruntime==1.4.4
 	$(@D)/bin/pip install --quiet --no-compile onnxruntime==1.32.0 opencv-python-headless pillow pyclipper pyyaml shapely six tqdm
+	$(@D)/bin/pip install --quiet --no-compile --no-deps rapidocr-onnxruntime==1.4.4
 	touch $@
 
 # KServe pins older versions of libraries that Oarlock uses. Tests need its client, and a benchmark its server.

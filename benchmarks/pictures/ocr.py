@@ -134,7 +134,7 @@ def main() -> None:
     ours = next(iter(readers))
     print(f"{args.pages} pages, {sum(map(len, truth))} lines. In brackets: when spaces are ignored.\n")
     print(
-        "| engine | ms a page | Oarlock's lead | lines read as drawn | lines read as by Oarlock |\n|---|--:|--:|--:|--:|"
+        "| engine | ms a page | Oarlock's lead | lines as drawn | lines as Oarlock's |\n|---|--:|--:|--:|--:|"
     )
     for name, pages in texts.items():
         counts = (

@@ -20,7 +20,7 @@ MAX_BYTES = 1 << 30
 
 
 def render(length: int, number: int) -> None:
-    import pypdfium2 as pdfium
+    import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
     try:
         document = pdfium.PdfDocument(sys.stdin.buffer.read(length))

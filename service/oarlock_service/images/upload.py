@@ -5,7 +5,8 @@ import codecs
 import math
 import re
 from collections.abc import Iterable
-from typing import Any
+from io import BytesIO
+from typing import Any, cast
 
 import orjson
 import python_multipart
@@ -78,7 +79,7 @@ def _from_form(body: bytearray, content_type: str) -> bytes:
         parser = python_multipart.FormParser(
             "multipart/form-data",
             on_field=lambda field: add(field, field.value or b"", is_file=False),
-            on_file=lambda file: add(file, file.file_object.getvalue(), is_file=True),  # type: ignore[attr-defined]
+            on_file=lambda file: add(file, cast(BytesIO, file.file_object).getvalue(), is_file=True),
             boundary=parse_options_header(content_type)[1].get(b"boundary"),
             config={"MAX_MEMORY_FILE_SIZE": math.inf},
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import pyclipper
+import pyclipper  # type: ignore[import-untyped]
 
 from oarlock_service.images.network import Array, Network
 from oarlock_service.images.recipes import Recipe
