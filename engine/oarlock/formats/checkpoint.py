@@ -9,7 +9,7 @@ import math
 import pickle
 import pickletools
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -46,7 +46,7 @@ def _bytes_from_text(text: str, _encoding: str) -> bytes:
     return str.encode(text, "latin-1")
 
 
-_STAND_INS = {
+_STAND_INS: dict[tuple[str, str], Callable[..., object]] = {
     **{(f"numpy.{core}.multiarray", "_reconstruct"): _record for core in ("core", "_core")},
     **{(f"numpy.{core}.numeric", "_frombuffer"): _record for core in ("core", "_core")},
     ("numpy", "ndarray"): _record,

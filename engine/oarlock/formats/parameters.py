@@ -58,7 +58,7 @@ def _matches(array: Array, variable: Variable) -> bool:
 def _read_combined(path: Path, file: BinaryIO, declared: Mapping[str, Variable]) -> dict[str, Array]:
     """The tensors have no names, and stand in the order of the program's sorted names."""
     reader = _TensorReader(path, file)
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name in sorted(declared):
         if not reader.remaining:
             raise ModelError(

@@ -10,7 +10,10 @@ from oarlock.formats.files import DamagedError
 from oarlock.formats.records import MAX_NESTING, PaddleBlock, PaddleOp, PaddleProgram, Slots, Variable
 
 _ELEMENT_TYPES = {
-    **{"t_bool": "bool", "t_ui8": "uint8", "t_index": "int64", "t_bf16": "bfloat16"},
+    "t_bool": "bool",
+    "t_ui8": "uint8",
+    "t_index": "int64",
+    "t_bf16": "bfloat16",
     **{f"t_i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"t_f{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }

@@ -68,7 +68,7 @@ def branch(builder: Builder, condition: Value, if_true: Branch, if_false: Branch
     for index, pair in enumerate(zip(*results, strict=True)):
         doubted = int(_credibility(pair[0], sides[0]) >= _credibility(pair[1], sides[1]))
         believed = pair[1 - doubted].type
-        if believed.is_array or believed.count == pair[doubted].type.count:
+        if believed.is_array:
             results[doubted][index] = _conform(sides[doubted], pair[doubted], believed, local)
         types.append(_widen(rules, believed, results[doubted][index].type, local))
     blocks = [side.finish(values) for side, values in zip(sides, results, strict=True)]

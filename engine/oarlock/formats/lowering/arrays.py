@@ -5,7 +5,7 @@ from oarlock.formats.lowering.registry import Results, lowers
 from oarlock.ops.arrays import ArrayJoin, ArrayLength, ArrayRead, ArraySlice, ArrayWrite, NewArray
 from oarlock.ops.movement import Reshape
 from oarlock.program.sizes import Size, equal, select
-from oarlock.program.values import INT64, Value
+from oarlock.program.values import FLOAT32, INT64, Value
 
 _END = 2**62
 
@@ -13,7 +13,7 @@ _END = 2**62
 @lowers(pir="create_array", inputs="")
 def create_array(op: Node) -> Value:
     ranks = [len(op.scope.declared(name).shape) for name in op.record.writes]
-    return op.emit(NewArray(op.dtype(), max(ranks, default=1)))
+    return op.emit(NewArray(op.dtype(default=FLOAT32), max(ranks, default=1)))
 
 
 @lowers("write_to_array", pir="array_write_", inputs="Array X I", arrays=True)

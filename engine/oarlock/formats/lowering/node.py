@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import reprlib
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -74,14 +75,13 @@ class Node:
 
     def sizes(self, name: str, *slots: str, default: Shape | None = None) -> Shape:
         """Whole numbers that may depend on the request."""
-        if tensors := self._tensors(name, slots):
-            tensors = tensors if len(tensors) == 1 else [self._single(tensor) for tensor in tensors]
-            return tuple(size for tensor in tensors for size in self.builder.sizes(tensor))
+        if slot := next(filter(self.inputs, (*slots, name)), None):
+            return tuple(size for tensor in self._of_known_length(slot) for size in self.builder.sizes(tensor))
         return tuple(item if isinstance(item, Expr) else self._whole(name, item) for item in self._items(name, default))
 
     def size(self, name: str, *slots: str, default: Size | None = None) -> Size:
         if len(tensors := self._tensors(name, slots)) == 1:
-            sizes = self.builder.sizes(self._single(tensors[0]))
+            sizes = self.builder.sizes(self._with_length(tensors[0], 1))
         else:
             sizes = self.sizes(name, *slots, default=None if default is None else (default,))
         return sizes[0] if len(sizes) == 1 else self._refuse(name, "one number")
@@ -128,9 +128,16 @@ class Node:
     def _tensors(self, name: str, slots: tuple[str, ...]) -> list[Value]:
         return next(filter(None, map(self.inputs, (*slots, name))), [])
 
-    def _single(self, tensor: Value) -> Value:
-        """A tensor that should hold one number, though its shape may be open, as when it was read from an array."""
-        return tensor if isinstance(tensor.type.count, int) else self.emit(Reshape(()), tensor)
+    def _of_known_length(self, slot: str) -> list[Value]:
+        """Each tensor of a list holds one size. A lone one holds as many as the file declares."""
+        tensors, declared = self.inputs(slot), self.scope.declared(self.record.inputs[slot][0])
+        is_list = len(tensors) > 1 or slot.endswith("List") or declared.length is not None
+        length = 1 if is_list or min(declared.shape, default=1) < 0 else math.prod(declared.shape)
+        return [self._with_length(tensor, length) for tensor in tensors]
+
+    def _with_length(self, tensor: Value, length: int) -> Value:
+        """Where the shape is open, as after a branch or for an input, reshaping makes each request confirm it."""
+        return tensor if isinstance(tensor.type.count, int) else self.emit(Reshape((length,)), tensor)
 
     def _constants(self, name: str, slots: tuple[str, ...], default: tuple[Any, ...] | None) -> tuple[Any, ...]:
         if not (tensors := self._tensors(name, slots)):

@@ -86,4 +86,5 @@ def find_entry(type_: str, is_pir: bool) -> Entry | None:
 
 
 def _name_slots(slots: Slots, names: tuple[str, ...]) -> Slots:
-    return {names[int(position)] if int(position) < len(names) else position: item for position, item in slots.items()}
+    named = {str(position): name for position, name in enumerate(names)}
+    return {named.get(slot, slot): variables for slot, variables in slots.items()}
