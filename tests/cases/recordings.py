@@ -42,7 +42,8 @@ class Recording:
         try:
             for run, (inputs, expected) in enumerate(self.runs()):
                 outputs = executor.execute(executor.prepare(inputs)).outputs
-                for index, (ours, paddles) in enumerate(zip(outputs.values(), expected, strict=True)):
+                tensors = [tensor for name, tensor in outputs.items() if not name.endswith(".lod")]
+                for index, (ours, paddles) in enumerate(zip(tensors, expected, strict=True)):
                     assert_agrees(ours, paddles, tolerance, f"{self.name}, run {run}, output {index}")
         finally:
             executor.close()

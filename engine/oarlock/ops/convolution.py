@@ -90,7 +90,7 @@ class Conv(_Convolution):
 
 @dataclass(frozen=True)
 class ConvTranspose(_Convolution):
-    """Weights are [input channels, output channels / groups, *kernel]. `pads` are cut off, and `extra` is added after."""
+    """Weights are [input channels, output channels / groups, *kernel]. `pads` are cut off; `extra` is appended."""
 
     extra: Shape = ()
 

@@ -19,8 +19,8 @@ class Resize(Operator):
     """Output pixel k lies at ratio * k in the input, or at ratio * (k + 0.5) - 0.5 if `half_pixel`, in FP32.
 
     The ratio is 0 for an output of one pixel; (in - 1) / (out - 1) if `align_corners`; 1 / scale if `scales` are given;
-    or else in / out. `nearest` rounds down, or to the nearest if `align_corners`. A second input is added to the result,
-    and may be broadcast to it.
+    or else in / out. `nearest` rounds down, or to the nearest if `align_corners`. A second input is added to the
+    result, and may be broadcast to it.
     """
 
     layout = "channels_last"

@@ -14,7 +14,6 @@ _TRANSPOSED = "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose"
 
 
 @lowers(_PLAIN, pir=_PLAIN, inputs="Input Filter", outputs="Output")
-@lowers(pir="depthwise_conv2d_bias depthwise_conv3d_bias", inputs="Input Filter Bias", outputs="Output")
 def conv(op: Node) -> Value:
     x, weights = _operands(op)
     if op.flag("fuse_relu_before_depthwise_conv"):
