@@ -53,4 +53,4 @@ def test_a_one_stage_detector_waits_once_before_nms(name):
     steps = [*first.steps, *(step for stage in rest if isinstance(stage, Segment) for step in stage.steps)]
     assert [step for step in steps if isinstance(step, Wait)] == [first.steps[-1]]
     assert isinstance(first.steps[-2], Download)
-    assert {type(step.operator).__name__ for step in first.steps if isinstance(step, HostCall)} <= {"Sizes"}
+    assert not any(isinstance(step, HostCall) for step in first.steps)

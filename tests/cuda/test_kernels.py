@@ -242,6 +242,7 @@ def functions_of_integers(g):
         *(g(Binary(kind), x, y) for kind in kinds),
         *(g(Cast(to), g(Cast(through), small)) for through in types for to in [*types[::2], np.dtype("float64")]),
         *(g(Range(y.shape[0] * 41, dtype)) for dtype in types[3:]),
+        *(g.builder.tensor([*x.shape, -y.shape[0]], dtype) for dtype in types[3:]),
     ]
 
 

@@ -35,8 +35,24 @@ def placing(has_kernel: Callable[[Op], bool], *, remote: bool) -> Pass:
             return replace(op, native=True)
 
         def place_block(block: Block) -> Block:
-            return replace(block, ops=tuple(map(place, block.ops)))
+            block = replace(block, ops=tuple(map(place, block.ops)))
+            return _follow_readers(block, has_kernel) if remote else block
 
         return replace(program, body=place_block(program.body))
 
     return placement
+
+
+def _follow_readers(block: Block, has_kernel: Callable[[Op], bool]) -> Block:
+    """A small op that only kernels read becomes one too: a launch costs less than NumPy and a transfer."""
+    on_host = set(block.results)
+    ops = []
+    for op in reversed(block.ops):
+        if on_host.isdisjoint(op.outputs) and isinstance(op.operator, Alias):
+            pass
+        elif on_host.isdisjoint(op.outputs) and not is_dynamic(op) and (isinstance(op.operator, Concat) or has_kernel(op)):
+            op = replace(op, native=True)
+        elif not op.native:
+            on_host.update(op.reads)
+        ops.append(op)
+    return replace(block, ops=tuple(ops[::-1]))

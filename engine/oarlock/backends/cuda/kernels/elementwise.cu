@@ -1,4 +1,4 @@
-// Copies, casts and functions of up to three broadcast tensors; gathers; ranges.
+// Copies, casts and functions of up to three broadcast tensors; gathers; ranges; lists of sizes.
 #include "epilogue.cuh"
 #include "operands.cuh"
 
@@ -189,4 +189,8 @@ KERNEL(gather, Gathering, 256) {
 
 KERNEL(range, Counting, 256) {
   if (thread_number() < a.count) store_as(a.output, thread_number() * a.output.strides[0], thread_number());
+}
+
+KERNEL(write_numbers, Listing, 32) {
+  if (thread_number() < a.count) store_as(a.output, thread_number(), a.numbers[thread_number()]);
 }

@@ -149,6 +149,12 @@ struct Counting {
   Operand output;
 };
 
+struct Listing {
+  int64_t count;
+  int64_t numbers[16];
+  Operand output;
+};
+
 // `space` numbers the rows. `team` threads, a power of two, share each.
 struct Rows {
   Space space;

@@ -1,4 +1,4 @@
-"""The generic kernels: copies, casts, functions of broadcast tensors, gathers and ranges."""
+"""The generic kernels: copies, casts, functions of broadcast tensors, gathers, ranges and lists of sizes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,12 +22,14 @@ from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import Binary, Cast, Unary, Where
 from oarlock.ops.epilogue import ACTIVATIONS
 from oarlock.ops.indexing import Gather
+from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
-from oarlock.program.layout import Layout
+from oarlock.program.layout import Layout, row_major
 from oarlock.program.sizes import Shape, ceildiv, product
 from oarlock.program.values import DType
 from oarlock.runtime.kernels import Kernels, View
 
+_MOST_NUMBERS = 16
 _SHARED = {"add", "sub", "mul", "div", "min", "max", "abs", "and", "or", "xor", "equal", "not_equal"}
 _SHARED |= {"less", "less_equal", "greater", "greater_equal"}
 _FOR_INTEGERS = _SHARED | {"floordiv", "mod"}
@@ -115,6 +117,18 @@ def gather(target: Target, op: Op, operator: Gather) -> None:
 def count(target: Target, op: Op, operator: Range) -> None:
     output = operand(target.kernels.write(op.output))
     target.launch("range", {"count": operator.count, "output": output}, operator.count)
+
+
+def _is_short_list(op: Op) -> bool:
+    assert isinstance(op.operator, Sizes)
+    return len(op.operator.elements) <= _MOST_NUMBERS and enumerator(op.output.dtype.name) is not None
+
+
+@launches(Sizes, when=_is_short_list)
+def write_numbers(target: Target, op: Op, operator: Sizes) -> None:
+    """InferShape has done the arithmetic, and the results travel as the launch's arguments."""
+    output, numbers = operand(target.kernels.write(op.output, row_major(op.output.rank))), operator.elements
+    target.launch("write_numbers", {"count": len(numbers), "numbers": numbers, "output": output}, len(numbers))
 
 
 def _as_integers(view: View) -> View:
