@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -48,30 +47,16 @@ def return_free_memory() -> None:
 
 
 class Budget:
-    """Requests' share of `--memory-limit`. Only `working` changes off the event loop."""
+    """Requests' share of `--memory-limit`. It changes on the event loop only."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.held = 0
-        self.working = 0
-        """Held for a moment by workers: decoded pictures and their tensors."""
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def lend(self, nbytes: int) -> Iterator[None]:
-        with self._lock:
-            self.working += nbytes
-        try:
-            with POOL.reserve(nbytes):
-                yield
-        finally:
-            with self._lock:
-                self.working -= nbytes
 
     @property
     def room(self) -> int:
         """What one request could have on an idle server: all but the weights."""
-        return self.limit - (POOL.stats().reserved_host_bytes - self.held - self.working)
+        return self.limit - POOL.stats().lasting_host_bytes
 
 
 class Claim:
@@ -99,7 +84,7 @@ class Claim:
         self.require_room(nbytes)
         self._working += nbytes
         try:
-            with self._budget.lend(nbytes):
+            with POOL.reserve(nbytes):
                 yield
         finally:
             self._working -= nbytes

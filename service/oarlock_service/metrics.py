@@ -67,7 +67,7 @@ class StateCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         pool, rows = POOL.stats(), list(self._repository.index())
-        requests = self._budget.held + self._budget.working
+        requests = pool.reserved_host_bytes - pool.lasting_host_bytes
         yield InfoMetricFamily("oarlock_build", "The server's version and device.", self._build)
         for name, text, value in [
             ("memory_limit_bytes", "The budget of host memory.", self._budget.limit),
@@ -79,7 +79,7 @@ class StateCollector(Collector):
         yield _gauge("scopes", "Scopes in the pool.", "state", {("leased",): pool.leased, ("idle",): pool.idle})
         arenas = {("host",): pool.host_bytes, ("device",): pool.device_bytes}
         yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", dict(arenas))
-        weights = {("host",): pool.reserved_host_bytes - requests, ("device",): pool.reserved_device_bytes}
+        weights = {("host",): pool.lasting_host_bytes, ("device",): pool.reserved_device_bytes}
         yield _gauge("weight_bytes", "Memory of the loaded models.", "memory", dict(weights))
         depths = {(row.name,): self._queue_depth(row.name) for row in rows}
         yield _gauge("queue_depth", "Requests that wait for a worker.", "model", dict(depths))

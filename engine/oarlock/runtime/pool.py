@@ -31,6 +31,7 @@ class PoolStats:
     device_bytes: int
     reserved_host_bytes: int
     reserved_device_bytes: int
+    lasting_host_bytes: int
 
 
 class Reservation:
@@ -135,7 +136,7 @@ class Pool:
         with self._changed:
             steps = sum(len(scope.step_scopes) for scope in (*self._idle, *self._leased))
             arenas = (self._arena_bytes[space] for space in (Space.HOST, Space.STAGING, Space.DEVICE))
-            reserved = self._reserved[Space.HOST], self._reserved[Space.DEVICE]
+            reserved = self._reserved[Space.HOST], self._reserved[Space.DEVICE], self._lasting[Space.HOST]
             return PoolStats(len(self._leased), len(self._idle), steps, self._allocations, *arenas, *reserved)
 
     def _try_lease(self, needs: Mapping[Allocator, int]) -> Scope | None:

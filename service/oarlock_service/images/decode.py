@@ -20,8 +20,8 @@ from oarlock_service.images import pdf_renderer
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 MAX_SIDE = 32_000  # OpenCV's warps count pixels in 16 bits
 MAX_TIFF_PAGES = 2000
-# The most that decoding holds at once: Pillow's four bytes a pixel, a converted copy, and the array.
-_BYTES_PER_PIXEL = 16
+# The most that decoding holds at once: Pillow's pixels, a copy, and the array. WebP and 32-bit grey take more.
+_BYTES_PER_PIXEL, _BYTES_PER_COSTLY_PIXEL = 13, 20
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -83,7 +83,8 @@ def _read_raster(data: Bytes, page: int, max_pixels: int, reserve: Reserve) -> P
         if image.format == "PNG":  # Decoding alone does not look at the checksums.
             image.verify()
             image = Image.open(file, formats=["PNG"])
-        with reserve(len(data) + _BYTES_PER_PIXEL * max(math.prod(image.size), math.prod(tile))):
+        cost = _BYTES_PER_COSTLY_PIXEL if image.format == "WEBP" or image.mode in ("I", "F") else _BYTES_PER_PIXEL
+        with reserve(len(data) + cost * max(math.prod(image.size), math.prod(tile))):
             image.load()
             if (turn := _turn(image)) is not None:
                 image = image.transpose(turn)
