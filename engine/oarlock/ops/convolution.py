@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class _Convolution(Weighted):
             (size - 1) * dilation + 1 for size, dilation in zip(weights.shape[2:], self.dilations, strict=True)
         )
 
-    def _taps(self, kernel: Sequence[int], counts: Sequence[int]) -> list[tuple[tuple[int, ...], tuple[slice, ...]]]:
+    def _taps(self, kernel: Sequence[int], counts: Sequence[int]) -> list[tuple[Any, tuple[slice, ...]]]:
         """For each position in the kernel, the pixels of the larger, padded picture that it meets."""
         axes = list(zip(self.dilations, self.strides, counts, strict=True))
         return [
@@ -75,7 +76,7 @@ class Conv(_Convolution):
         batch, depth, pixels = len(x), weights.shape[1], int(np.prod(counts))
         sums = np.zeros((batch, self.groups, len(weights) // self.groups, pixels), x.dtype)
         for tap, window in self._taps(weights.shape[2:], counts):
-            matrix = np.ascontiguousarray(weights[:, :, *tap]).reshape(self.groups, -1, depth)
+            matrix = np.ascontiguousarray(weights[..., *tap]).reshape(self.groups, -1, depth)
             columns = np.ascontiguousarray(padded[:, :, *window]).reshape(batch, self.groups, depth, pixels)
             sums += matrix * columns if depth == 1 else matrix @ columns
         return self.epilogue.apply(sums.reshape(batch, len(weights), *counts), 1, inputs[-1])
@@ -114,7 +115,7 @@ class ConvTranspose(_Convolution):
         columns = x.reshape(batch, self.groups, depth, int(np.prod(x.shape[2:])))
         sums = np.zeros((batch, channels, *full), x.dtype)
         for tap, window in self._taps(weights.shape[2:], x.shape[2:]):
-            matrix = np.ascontiguousarray(weights[:, :, *tap]).reshape(self.groups, depth, -1).swapaxes(1, 2)
+            matrix = np.ascontiguousarray(weights[..., *tap]).reshape(self.groups, depth, -1).swapaxes(1, 2)
             sums[:, :, *window] += (matrix @ columns).reshape(batch, channels, *x.shape[2:])
         kept = (slice(before, size - after) for size, (before, after) in zip(full, self.pads, strict=True))
         return self.epilogue.apply(sums[:, :, *kept], 1, inputs[-1])

@@ -2,39 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from oarlock.errors import ModelError
-from oarlock.program.layout import Layout
-from oarlock.program.operator import Alias
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, Size, all_of, equal
-from oarlock.program.values import Array, Type
-
-
-@dataclass(frozen=True)
-class Shaped(Alias):
-    """Its input, which must have `shape`. It gives a composition of core operators a shape rule of its own."""
-
-    name: str
-    shape: tuple[Size | None, ...]
-
-    def infer(self, rules: Rules, *inputs: Type) -> Type:
-        return Type(inputs[0].dtype, expect_shape(rules, self.name, inputs[0], *self.shape))
-
-    def reference(self, *inputs: Array) -> Array:
-        return inputs[0]
-
-    def restride(self, source: Layout, shape: Shape) -> Layout | None:
-        return Layout(shape, source.strides, source.offset)
+from oarlock.program.values import Type
 
 
 def expect_shape(rules: Rules, name: str, type_: Type, *wanted: Size | None) -> Shape:
     """Require the input called `name` to have these sizes, where None allows any, and return its shape."""
-    if type_.rank != len(wanted):
-        raise ModelError(f"{name} must have {len(wanted)} axes, not {type_.rank}")
-    shape = tuple(actual if size is None else size for size, actual in zip(wanted, type_.shape, strict=True))
-    rules.require(all_of(*map(equal, shape, type_.shape)), name + " must have shape {}, not {}", shape, type_.shape)
+    shape, condition, message = shape_condition(name, type_, wanted)
+    rules.require(condition, message, shape, type_.shape)
     return shape
 
 
@@ -43,3 +22,11 @@ def expect_integers(rules: Rules, name: str, type_: Type, count: Size | None = N
     if type_.dtype.kind not in "iu":
         raise ModelError(f"{name} must be integers, not {type_.dtype}")
     return expect_shape(rules, name, type_, count)[0]
+
+
+def shape_condition(name: str, type_: Type, wanted: Sequence[Size | None]) -> tuple[Shape, Size, str]:
+    """The wanted shape in full, whether the input has it, and a message that takes both shapes."""
+    if type_.rank != len(wanted):
+        raise ModelError(f"{name} must have {len(wanted)} axes, not {type_.rank}")
+    shape = tuple(actual if size is None else size for size, actual in zip(wanted, type_.shape, strict=True))
+    return shape, all_of(*map(equal, shape, type_.shape)), name + " must have shape {}, not {}"

@@ -11,7 +11,7 @@ from oarlock.ops.expectations import expect_shape
 from oarlock.ops.movement import plain
 from oarlock.program.operator import Operator
 from oarlock.program.rules import Rules
-from oarlock.program.sizes import Shape, Size, at_least, less, minimum
+from oarlock.program.sizes import Shape, Size, at_least, less, low, minimum
 from oarlock.program.values import INT32, Array, Type
 
 
@@ -47,9 +47,9 @@ class Pool(Operator):
 
     def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
-        for axis, count in enumerate(self._counts(x.shape[2:])):
+        for axis, count in enumerate(plain(self._counts(x.shape[2:]))):
             size, before = x.shape[axis + 2], self.pads[axis][0]
-            starts = np.arange(np.array(count)) * self.strides[axis] - np.array(before)
+            starts = np.arange(count) * self.strides[axis] - np.array(before)
             ends = np.minimum(starts + self.window[axis], size + before)
             inside = np.clip(starts, 0, size), np.clip(ends, 0, size)
             x = _pool_axis(self.kind, x, axis + 2, *inside, inside[1] - inside[0] if self.exclusive else ends - starts)
@@ -60,7 +60,11 @@ class Pool(Operator):
         for size, window, stride, (before, after) in zip(sizes, self.window, self.strides, self.pads, strict=True):
             room = size + before + after - window + (stride - 1) * self.ceil_mode
             # Paddle divides towards zero, so a picture less than a stride short of the window still gives a pixel.
-            counts.append(room // stride + 1 + (0 if self.ceil_mode else less(room, 0) * less(-stride, room)))
+            # Where no picture can be that short, the size keeps the plain form that a convolution's has.
+            may_fall_short = (
+                stride > 1 and low(room - size) < -1 and all(isinstance(pad, int) for pad in (before, after))
+            )
+            counts.append(room // stride + 1 + (less(room, 0) * less(-stride, room) if may_fall_short else 0))
         return tuple(counts)
 
 

@@ -73,7 +73,7 @@ def owners(lengths: Array) -> Array:
 def positions(lengths: Array) -> Array:
     """The place of each row within its group."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+    return np.asarray(np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths))
 
 
 class Lockstep:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.ops.expectations import expect_integers, expect_shape
+from oarlock.ops.movement import plain
 from oarlock.ops.ragged import covering, owners
 from oarlock.program.operator import Operator
 from oarlock.program.rules import Rules
@@ -39,7 +40,7 @@ class RegionPool(Operator):
     def reference(self, *inputs: Array) -> Array:
         maps, boxes, counts = inputs
         pictures = owners(covering(counts, len(boxes)))
-        pooled = np.zeros((len(boxes), self.channels(Rules(), maps.shape[1]), *self.bins), maps.dtype)
+        pooled = np.zeros(plain([len(boxes), self.channels(Rules(), maps.shape[1]), *self.bins]), maps.dtype)
         if pooled.size:
             pixels = np.ascontiguousarray(maps.transpose(0, 2, 3, 1))
             boxes = np.clip(np.nan_to_num(boxes), -_FAR, _FAR)

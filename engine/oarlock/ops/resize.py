@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from oarlock.errors import ModelError
+from oarlock.ops.movement import plain
 from oarlock.program.operator import Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, at_least, minimum
@@ -48,14 +49,14 @@ class Resize(Operator):
         return x + addend[0] if addend else x
 
     def _positions(self, axis: int, source: int) -> Array:
-        pixels = np.arange(np.array(self.size[axis]), dtype=np.float32)
+        pixels = np.arange(plain(self.size)[axis], dtype=np.float32)
         if len(pixels) == 1:
             ratio = np.float32(0)
         elif self.align_corners:
             ratio = np.float32(source - 1) / np.float32(len(pixels) - 1)
         else:
             ratio = np.float32(1 / self.scales[axis]) if self.scales else np.float32(source) / np.float32(len(pixels))
-        return ratio * (pixels + 0.5) - 0.5 if self.half_pixel else ratio * pixels
+        return np.asarray(ratio * (pixels + 0.5) - 0.5 if self.half_pixel else ratio * pixels)
 
     def _resize_axis(self, x: Array, axis: int, positions: Array) -> Array:
         if self.mode == "nearest":

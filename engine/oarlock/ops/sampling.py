@@ -45,7 +45,7 @@ class GridSample(Operator):
         if self.padding == "reflection" and span:
             places = np.abs(places) % (2 * span)
             places = np.minimum(places, 2 * span - places)
-        return places - margin if self.padding == "zeros" else np.clip(places - margin, 0, extent - 1)
+        return np.asarray(places - margin if self.padding == "zeros" else np.clip(places - margin, 0, extent - 1))
 
 
 @dataclass(frozen=True)

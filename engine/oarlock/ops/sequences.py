@@ -70,7 +70,7 @@ class SequenceSoftmax(OverSequences):
 @dataclass(frozen=True)
 class SequenceReverse(OverSequences):
     def compute(self, rows: Array, lengths: Array, *others: Array) -> Array:
-        return rows.take(np.repeat(offsets_of(lengths)[1:], lengths) - 1 - positions(lengths), axis=0)
+        return np.asarray(rows[np.repeat(offsets_of(lengths)[1:], lengths) - 1 - positions(lengths)])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from oarlock.errors import InputError, ModelError
 from oarlock.program.graph import Block, Op, Origin
 from oarlock.program.operator import Dynamic, Operator
 from oarlock.program.rules import Rules
-from oarlock.program.sizes import Expr, Shape, Size, Symbol, at_least
+from oarlock.program.sizes import Expr, Shape, Size, Symbol, at_least, hint, is_declared
 from oarlock.program.values import INT64, MAX_RANK, Array, DType, Type, Value, constant
 
 # Tensors up to this many elements may be sizes, and are computed on the spot if constant.
@@ -38,8 +38,9 @@ class ReadSizes(Dynamic):
     """Makes a symbol of each element of a tensor that was computed from data."""
 
     def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
-        if not isinstance(count := inputs[0].count, int) or count > _SMALL:
+        if not is_declared(inputs[0].count) or (count := hint(inputs[0].count)) > _SMALL:
             raise ModelError(f"a tensor of sizes must be short and of known length, not {inputs[0]}")
+        rules.same(inputs[0].count, count, "there are {} sizes instead of {}")
         for _ in range(count):
             rules.unknown(hint=1, signed=True)
         return ()

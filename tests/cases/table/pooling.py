@@ -23,8 +23,12 @@ case(
     "average",
     lambda x: [
         F.avg_pool2d(x, window, stride, padding, ceil_mode=ceil, exclusive=exclusive)
-        for window, stride, padding, ceil in [(2, 2, 0, True), (3, 2, 1, True), (3, 2, [0, 1, 2, 0], False)]
-        + [((4, 3), 2, "SAME", False)]
+        for window, stride, padding, ceil in [
+            (2, 2, 0, True),
+            (3, 2, 1, True),
+            (3, 2, [0, 1, 2, 0], False),
+            ((4, 3), 2, "SAME", False),
+        ]
         for exclusive in (True, False)
     ],
     x=floats(N, 3, H, W),

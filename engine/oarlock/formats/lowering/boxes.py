@@ -26,7 +26,7 @@ def yolo_box(op: Node) -> Results:
     x = Term.of(op, "X", None, kinds * (classes + 5 + knows_iou), None, None)
     count, _, height, width = x.shape
     picture = Term.of(op, "ImgSize", count, 2).cast(x.value.dtype).reshape(count, 1, 1, 1, 2)
-    picture = picture.apply(Gather(4), Term(op.builder, op.builder.tensor([1, 0])))
+    picture = concat([picture[..., 1:], picture[..., :1]], -1)
     entries = x[:, kinds * knows_iou :].reshape(count, kinds, classes + 5, height, width).move_axis(2, -1)
 
     confidence = entries[..., 4:5].unary("sigmoid")

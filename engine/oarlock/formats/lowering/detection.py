@@ -77,7 +77,7 @@ def distribute_fpn_proposals(op: Node) -> Results:
     *parts, places = op.emit_all(operator, op.input("FpnRois"), _counts(op, "FpnRois"))
     boxes, counts = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     if not op.inputs("RoisNum"):
-        set_lengths(op, "MultiFpnRois", *(Term(op.builder, each) for each in counts))
+        set_lengths(op, "MultiFpnRois", *(Term(op, each) for each in counts))
     op.set_offsets("RestoreIndex", None)
     return boxes, counts, places
 
@@ -133,4 +133,4 @@ def _divide(op: Node, slots: tuple[str, ...], counts_slot: str, counts: Value) -
         if op.is_used(counts_slot):
             op.set_offsets(slot, None)
         else:
-            set_lengths(op, slot, Term(op.builder, counts))
+            set_lengths(op, slot, Term(op, counts))

@@ -27,7 +27,7 @@ def layer_norm(op: Node) -> Value:
         raise ModelError(f"its begin_norm_axis, {first}, does not fit {x.value.type}")
     rows = x.reshape(*x.shape[:first], width := product(x.shape[first:]))
     normal = rows.apply(LayerNorm(_epsilon(op)), *_scale_and_bias(op, width))
-    return (normal if rows is x else normal.reshape(*x.shape)).value
+    return (normal if rows.rank == x.rank else normal.reshape(*x.shape)).value
 
 
 @lowers("group_norm instance_norm", pir="group_norm instance_norm", inputs="X Scale Bias", outputs="Y")

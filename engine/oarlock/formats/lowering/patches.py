@@ -6,10 +6,11 @@ from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering.formula import Term, concat
 from oarlock.formats.lowering.pictures import channels_first, in_own_layout, positive, scaled_size
+from oarlock.formats.lowering.tensors import arange
 from oarlock.ops.convolution import ConvTranspose
 from oarlock.ops.indexing import Gather
 from oarlock.program.sizes import product
-from oarlock.program.values import INT64, Value
+from oarlock.program.values import Value
 
 _MAX_FOLDED_TAPS = 4096
 
@@ -60,7 +61,7 @@ def im2sequence(op: Node) -> Value:
         raise ModelError("pictures of their own sizes (the input Y) are not supported")
     windows = _windows(op, "kernels").transpose(0, 4, 5, 1, 2, 3)
     count, length = windows.shape[0], product(windows.shape[1:3])
-    op.set_offsets("Out", (windows.like(0).cast(INT64).range(count + 1) * length).value)
+    op.set_offsets("Out", (Term(op, arange(op, count + 1)) * length).value)
     return windows.reshape(count * length, product(windows.shape[3:])).value
 
 
@@ -98,10 +99,9 @@ def _pads(op: Node) -> tuple[tuple[int, int], ...]:
 def _windows(op: Node, kernel: str) -> Term:
     """[n, channels, window's rows, window's columns, rows of windows, columns of windows]"""
     x = Term.of(op, "X", None, None, None, None)
-    integers = x.like(0).cast(INT64)
     settings = positive(op, kernel, 2), positive(op, "strides", 2, 1), positive(op, "dilations", 2, 1), _pads(op)
     for axis, taps, stride, dilation, pads in zip((2, 4), *settings, strict=True):
         x = x.pad(axis, *pads)
         count = (x.shape[axis] - (taps - 1) * dilation - 1) // stride + 1
-        x = x.apply(Gather(axis), integers.range(taps)[:, None] * dilation + integers.range(count) * stride)
+        x = x.apply(Gather(axis), Term(op, arange(op, taps, after=1)) * dilation + Term(op, arange(op, count)) * stride)
     return x.move_axis(3, 4)

@@ -12,11 +12,11 @@ def lengths_of(op: Node, slot: str = "X", position: int = 0) -> Term:
     binding = op.scope.binding(op.record.inputs[slot][position]) if position < len(op.inputs(slot)) else None
     if binding is None or binding.offsets is None or not binding.values[0].rank:
         raise ModelError(f"its input {slot} must be a ragged (LoD) tensor")
-    return Term(op.builder, op.emit(Lengths(binding.values[0].shape[0]), binding.offsets))
+    return Term(op, op.emit(Lengths(binding.values[0].shape[0]), binding.offsets))
 
 
 def equal_lengths(op: Node, count: Size, length: Size) -> Term:
-    return Term(op.builder, op.builder.tensor([length])).expand(count)
+    return Term(op, op.builder.tensor([length])).expand(count)
 
 
 def set_lengths(op: Node, slot: str, *lengths: Term) -> None:

@@ -18,10 +18,10 @@ def rnn(op: Node) -> Results:
     directions = 1 + op.flag("is_bidirec")
     cells = op.integer("num_layers", default=1) * directions
     # All the cells' input and recurrent weights come first, and then their biases.
-    listed = [Term(op.builder, value) for value in op.inputs("WeightList")]
+    listed = [Term(op, value) for value in op.inputs("WeightList")]
     if not listed or len(listed) != 4 * cells:
         raise ModelError(f"it has {len(listed)} weights and biases for {cells} cells")
-    initial = [Term(op.builder, value).expect("its PreState", cells, count, None) for value in op.inputs("PreState")]
+    initial = [Term(op, value).expect("its PreState", cells, count, None) for value in op.inputs("PreState")]
     finals = []
     for first in range(0, cells, directions):
         outputs = []

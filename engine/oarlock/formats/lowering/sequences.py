@@ -22,7 +22,7 @@ def lod_reset(op: Node) -> Value:
         raise ModelError("sequences of sequences (more than one level of LoD) are not supported")
     if (offsets := op.optional_offsets("Y")) is None:
         given = op.optional("Y") or op.builder.tensor(op.integers("target_lod"))
-        offsets = Term(op.builder, given).flatten().cast(INT64).value
+        offsets = Term(op, given).flatten().cast(INT64).value
     op.set_offsets("Out", offsets)
     return op.input()
 
@@ -88,7 +88,7 @@ def sequence_expand(op: Node) -> Value:
 def sequence_concat(op: Node) -> Value:
     first, *others = lengths = [lengths_of(op, "X", position) for position in range(max(len(op.inputs()), 1))]
     set_lengths(op, "Out", sum(others, first))
-    rows = concat([Term(op.builder, value) for value in op.inputs()], 0)
+    rows = concat([Term(op, value) for value in op.inputs()], 0)
     return rows.apply(sequences.SequenceInterleave(), *lengths).value
 
 
@@ -177,5 +177,5 @@ def viterbi_decode(op: Node) -> Results:
 
 
 def _longest(lengths: Term) -> Size:
-    (longest,) = lengths.builder.sizes(lengths.flatten().pad(0, 0, 1).apply(Reduce("max", (0,))).value)
+    (longest,) = lengths.op.builder.sizes(lengths.flatten().pad(0, 0, 1).apply(Reduce("max", (0,))).value)
     return maximum(longest, 0)
