@@ -1,20 +1,16 @@
 """Tests that take `gpu` or `backend` run on the double, or on a real GPU if OARLOCK_TEST_GPU gives its number."""
 
-import ctypes
-import os
 from functools import cache
 
 import pytest
 
-from oarlock.backends.cuda import gpu as gpu_module
 from oarlock.backends.cuda.backend import CudaBackend
-from oarlock.backends.cuda.compiler import compile_module
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.runtime.pool import POOL
 from tests.cuda.double.machine import Machine
 from tests.cuda.guards import add_guards
+from tests.cuda.support import REAL_GPU, install
 
-REAL_GPU = os.environ.get("OARLOCK_TEST_GPU")
 the_machine, the_gpu = cache(Machine), cache(Gpu)
 
 
@@ -25,11 +21,11 @@ def machine(monkeypatch):
         pytest.skip("it needs the double")
     double = the_machine()
     double.reset()
-    launch = ctypes.cast(double.launch_kernel, ctypes.c_void_p).value
-    monkeypatch.setattr(gpu_module, "open_cuda", lambda: (double, launch))
-    monkeypatch.setattr(gpu_module, "cached_image", lambda *arguments: compile_module(*arguments)[0])
+    install(double, monkeypatch.setattr)
     yield double
+    double.sticky_error = 0
     POOL.trim()
+    POOL.set_limits()
     double.check_touches()
     assert not double.violations
 

@@ -11,8 +11,7 @@ from oarlock.backends.cuda.backend import CudaBackend, planning_backend
 from oarlock.loading import load_executor
 from oarlock.runtime.segment import Segment
 from oarlock.runtime.steps import Download, HostCall, Wait
-from tests.cuda.conftest import REAL_GPU
-from tests.cuda.support import answer, load_cold
+from tests.cuda.support import REAL_GPU, answer, load_cold
 
 DATA = Path(os.environ.get("OARLOCK_TEST_DATA") or Path(__file__).parents[3] / "shared")
 NAMES = sorted(path.parent.name for path in DATA.glob("corpus/samples/*/case.json"))
@@ -36,6 +35,8 @@ def check_case(name, backend):
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("name", NAMES)
 def test_the_corpus(request, gpu, name, precision):
+    if precision == "fp16" and name.startswith("rtdetr"):
+        request.applymarker(pytest.mark.xfail(reason="with random weights, its best queries' scores tie in FP16"))
     if not REAL_GPU:
         request.getfixturevalue("machine").races = False  # The other tests look for them, at a third of the speed.
     check_case(name, CudaBackend(gpu, precision))

@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 
 from oarlock.backends import select_backend
 from oarlock.errors import InputError, ModelError
-from oarlock.ops.elementwise import Binary, Unary
 from oarlock.passes.pipeline import optimizations, run_passes
 from oarlock.passes.placement import placing
-from oarlock.passes.prune import prune
-from oarlock.program.builder import is_dynamic
-from oarlock.program.graph import Op, Program
-from oarlock.program.values import Array, Value
+from oarlock.passes.probing import probed
+from oarlock.program.graph import Program
+from oarlock.program.values import Array
 from oarlock.runtime.device import Backend
 from oarlock.runtime.executor import Executor
 from oarlock.runtime.memory import Space
@@ -25,13 +22,12 @@ _SMALLEST_SCALE = 0.01
 
 
 def compare_with_cpu(program: Program, inputs: Mapping[str, Array], backend: Backend, precision: str) -> None:
-    if not (probes := _probes(program)):
+    program = probed(program)
+    if not (probes := program.body.results):
         return
-    body, names = replace(program.body, results=tuple(probes)), tuple(map(str, range(len(probes))))
-    probed = prune(replace(program, body=body, output_names=names, optional_inputs=False))
     try:
-        expected = _answers(probed, inputs, select_backend("cpu"))
-        actual = _answers(probed, inputs, backend)
+        expected = _answers(program, inputs, select_backend("cpu"))
+        actual = _answers(program, inputs, backend)
     except InputError:
         return  # The made-up input is out of the model's range, or of the memory limit.
     tolerance, allowed = _TOLERANCES[precision]
@@ -45,29 +41,6 @@ def compare_with_cpu(program: Program, inputs: Mapping[str, Array], backend: Bac
                 f"the GPU disagrees with the CPU on the warm-up input: {wrong} of the {want.size} numbers in "
                 f"{value.name!r} differ, by up to {errors.max():.3g}. Use {remedy}"
             )
-
-
-def _probes(program: Program) -> list[Value]:
-    """The last floats before the outputs, or before a decision (NMS, argmax, a loop) that rounding could tip."""
-    body = program.body
-    decided: set[Value] = set()
-    candidates = list(body.results)
-    for op in body.ops:
-        if _decides(op) or not decided.isdisjoint(op.reads) or not op.needs <= set(body.symbols):
-            decided.update(op.outputs)
-            candidates += op.reads
-    computed = [value for value in candidates if value in body.producers and value not in decided]
-    # A sigmoid's input says more: on a made-up picture a detector's output is zero all over.
-    sigmoids = (body.producers[value] for value in computed if body.producers[value].operator == Unary("sigmoid"))
-    probes = dict.fromkeys([*computed, *(op.inputs[0] for op in sigmoids)])
-    return [value for value in probes if value.dtype.kind == "f"]
-
-
-def _decides(op: Op) -> bool:
-    if isinstance(op.operator, Unary | Binary) and op.operator.kind in ("floor", "ceil", "floordiv", "mod"):
-        return op.output.dtype.kind == "f"
-    reads_floats = any(value.dtype.kind == "f" for value in op.inputs)
-    return is_dynamic(op) or (reads_floats and any(value.dtype.kind != "f" for value in op.outputs))
 
 
 def _answers(program: Program, inputs: Mapping[str, Array], backend: Backend) -> list[Array]:

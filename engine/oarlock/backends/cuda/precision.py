@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oarlock.backends.cuda.launchers.base import FLOAT16
 from oarlock.ops.elementwise import Binary, Cast, Unary
 from oarlock.ops.epilogue import ACTIVATIONS, Weighted
 from oarlock.ops.indexing import Gather
@@ -24,7 +25,6 @@ from oarlock.program.graph import Op, Program
 from oarlock.program.operator import Alias
 from oarlock.program.values import FLOAT32, Type, Value, constant
 
-FLOAT16 = np.dtype("float16")
 _LARGEST_CONSTANT = 2.0**14  # Leaves room, below FP16's 65504, for what it is added to.
 _LARGEST_FACTOR = 16
 _LONGEST_EXPECTATION = 64
@@ -33,7 +33,8 @@ _LONGEST_EXPECTATION = 64
 def use_halves(program: Program, has_kernel: Callable[[Op], bool]) -> Program:
     """Loops and branches stay in FP32. Casts that nothing reads are left for pruning."""
     body = program.body
-    eligible = {op: inputs for op in body.ops if (inputs := _half_inputs(op)) and has_kernel(op)}
+    on_device = (op for op in body.ops if isinstance(op.operator, Alias | Concat) or has_kernel(op))
+    eligible = {op: inputs for op in on_device if (inputs := _half_inputs(op))}
     wanted: set[Value] = set()
     for op in reversed(body.ops):
         if op in eligible and (isinstance(op.operator, Weighted) or op.output in wanted):
