@@ -17,6 +17,7 @@ from oarlock.program.sizes import Size, at_least
 from oarlock.program.values import Array, Type
 
 _MAX_SAMPLES = 256
+_BOXES_AT_ONCE = 256
 # Far beyond any map, yet safe to subtract, round and use as an integer.
 _FAR = 2.0**24
 
@@ -41,13 +42,15 @@ class RegionPool(Operator):
         maps, boxes, counts = inputs
         pictures = owners(covering(counts, len(boxes)))
         pooled = np.zeros(plain([len(boxes), self.channels(Rules(), maps.shape[1]), *self.bins]), maps.dtype)
-        if pooled.size:
-            pixels = np.ascontiguousarray(maps.transpose(0, 2, 3, 1))
-            boxes = np.clip(np.nan_to_num(boxes), -_FAR, _FAR)
-            rows = self.along(boxes[:, 1], boxes[:, 3], self.bins[0], maps.shape[2])
-            columns = self.along(boxes[:, 0], boxes[:, 2], self.bins[1], maps.shape[3])
-            for result, picture, (ys, down), (xs, across) in zip(pooled, pictures, rows, columns, strict=True):
-                result[...] = self.pool(pixels[picture, ys, xs], down, across).transpose(2, 0, 1)
+        if not pooled.size:
+            return pooled
+        pixels = np.ascontiguousarray(maps.transpose(0, 2, 3, 1))
+        for start in range(0, len(boxes), _BOXES_AT_ONCE):
+            left, top, right, bottom = np.clip(np.nan_to_num(boxes[start : start + _BOXES_AT_ONCE]), -_FAR, _FAR).T
+            rows = self.along(top, bottom, self.bins[0], maps.shape[2])
+            columns = self.along(left, right, self.bins[1], maps.shape[3])
+            for box, ((ys, down), (xs, across)) in enumerate(zip(rows, columns, strict=True), start):
+                pooled[box] = self.pool(pixels[pictures[box], ys, xs], down, across).transpose(2, 0, 1)
         return pooled
 
     def channels(self, rules: Rules, given: Size) -> Size:

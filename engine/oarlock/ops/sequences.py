@@ -1,7 +1,5 @@
 """Operations on sequences whose rows are laid end to end. Each takes the rows and then the sequences' lengths."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -102,17 +100,17 @@ class SequenceWindows(OverSequences):
 
 @dataclass(frozen=True)
 class SequencePad(OverSequences):
-    """[sequences, `steps`, ...], filled up with the third input. Without `steps`, as many as the longest has."""
+    """[sequences, `steps`, ...], filled up with the third input."""
 
-    steps: Size | None
+    steps: Size
 
     def result(self, rules: Rules, rows: Type, count: Size, *others: Type) -> Type:
         if others[0].rank:
             expect_shape(rules, "the padding", others[0], *rows.shape[1:])
-        return Type(rows.dtype, (count, rules.unknown() if self.steps is None else self.steps, *rows.shape[1:]))
+        return Type(rows.dtype, (count, self.steps, *rows.shape[1:]))
 
     def compute(self, rows: Array, lengths: Array, *others: Array) -> Array:
-        steps = lengths.max(initial=0) if self.steps is None else plain([self.steps])[0]
+        (steps,) = plain([self.steps])
         padded = np.full((len(lengths), steps, *rows.shape[1:]), others[0], rows.dtype)
         padded[np.arange(steps) < bounded(lengths, steps)[:, None]] = rows
         return padded
@@ -135,15 +133,19 @@ class SequenceUnpad(Operator):
 
 @dataclass(frozen=True)
 class SequenceRepeat(Operator):
-    """Repeats each sequence as often as the third input says, in all `total` times. Gives rows and lengths."""
+    """Repeats each sequence as often as the third input says, in all `total` times, making so many `rows`.
+
+    Gives the rows and the new lengths.
+    """
 
     total: Size
+    rows: Size
 
     def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
         rows, lengths, repeats = inputs
         rules.require(rows.rank > 0, "a sequence's rows need an axis")
         expect_integers(rules, "the repeats", repeats, expect_integers(rules, "the lengths", lengths))
-        return Type(rows.dtype, (rules.unknown(), *rows.shape[1:])), Type(INT64, (self.total,))
+        return Type(rows.dtype, (self.rows, *rows.shape[1:])), Type(INT64, (self.total,))
 
     def reference(self, *inputs: Array) -> Sequence[Array]:
         rows, lengths = inputs[0], covering(inputs[1], len(inputs[0]))

@@ -1,5 +1,7 @@
 """Ragged (LoD) sequences, and the decoding of tags and labels."""
 
+from typing import Literal
+
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, Results, lowers
 from oarlock.formats.lowering.formula import Term, concat
@@ -76,7 +78,9 @@ def sequence_expand(op: Node) -> Value:
     x, repeats = Term.of(op), lengths_of(op, "Y")
     total = op.input("Y").shape[0]
     if op.type == "sequence_expand" and op.optional_offsets() is not None:
-        rows, lengths = x.apply_all(sequences.SequenceRepeat(total), lengths_of(op), repeats)
+        lengths = lengths_of(op).expect("the lengths of its input X", *repeats.shape)
+        operator = sequences.SequenceRepeat(total, _size_from(lengths * repeats, "sum"))
+        rows, lengths = x.apply_all(operator, lengths, repeats)
         set_lengths(op, "Out", lengths)
         return rows.value
     op.set_offsets("Out", op.offsets("Y"))
@@ -111,7 +115,8 @@ def sequence_pad(op: Node) -> Results:
     steps, filler, lengths = op.integer("padded_length", default=-1), Term.of(op, "PadValue"), lengths_of(op)
     filler = filler.reshape() if filler.value.type.count == 1 else filler
     op.set_offsets("Out", None)
-    return Term.of(op).apply(sequences.SequencePad(None if steps < 0 else steps), lengths, filler).value, lengths.value
+    pad = sequences.SequencePad(_size_from(lengths, "max") if steps < 0 else steps)
+    return Term.of(op).apply(pad, lengths, filler).value, lengths.value
 
 
 @lowers("sequence_unpad", inputs="X Length")
@@ -125,7 +130,7 @@ def sequence_unpad(op: Node) -> Value:
 @lowers("sequence_mask", pir="sequence_mask", inputs="X MaxLenTensor", outputs="Y", renames={"max_len": "maxlen"})
 def sequence_mask(op: Node) -> Value:
     lengths, steps = Term.of(op), op.size("maxlen", "MaxLenTensor", default=-1)
-    steps = _longest(lengths) if isinstance(steps, int) and steps < 0 else steps
+    steps = _size_from(lengths, "max") if isinstance(steps, int) and steps < 0 else steps
     return lengths[..., None].binary("greater", lengths.range(steps)).cast(op.dtype("out_dtype", default=INT64)).value
 
 
@@ -173,9 +178,10 @@ def viterbi_decode(op: Node) -> Results:
     ends = (weights[-1], weights[-2]) if has_ends else [weights.filled(0, weights.shape[0])] * 2
     rows = Term.of(op, "Input").apply(sequences.SequenceUnpad(), lengths)
     path, scores = rows.apply_all(Viterbi(), lengths, weights, *ends)
-    return scores.value, path.apply(sequences.SequencePad(None), lengths, 0).value
+    return scores.value, path.apply(sequences.SequencePad(_size_from(lengths, "max")), lengths, 0).value
 
 
-def _longest(lengths: Term) -> Size:
-    (longest,) = lengths.op.builder.sizes(lengths.flatten().pad(0, 0, 1).apply(Reduce("max", (0,))).value)
-    return maximum(longest, 0)
+def _size_from(lengths: Term, kind: Literal["max", "sum"]) -> Size:
+    """Read before the op that needs it, so that a result far larger than the request meets the memory budget."""
+    (size,) = lengths.op.builder.sizes(lengths.flatten().pad(0, 0, 1).apply(Reduce(kind, (0,))).value)
+    return maximum(size, 0)
