@@ -3,7 +3,7 @@ BIN := .venv/bin
 NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: bench serve test test-full lint lock
+.PHONY: bare bench-gpu test-gpu conformance bench serve test test-full lint lock
 
 serve: .venv/installed
 	$(BIN)/oarlock serve $(ARGS)
@@ -14,6 +14,9 @@ test: .venv/installed-dev
 test-full: .venv/installed-dev .venv-kserve/installed
 	$(BIN)/pytest $(ARGS)
 
+conformance: .venv/installed-dev
+	$(BIN)/python -m tests.conformance $(ARGS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,6 +25,20 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python -m benchmarks.engines $(ARGS)
+
+# These two need no network: they run on the machine's own Python, which must have CuPy. See docs/gpu.md.
+GPU ?= 0
+test-gpu: bare
+	PYTHONPATH=build/bare OARLOCK_TEST_GPU=$(GPU) $(PYTHON) -m pytest tests/cuda $(ARGS)
+
+bench-gpu: bare
+	PYTHONPATH=build/bare $(PYTHON) -m benchmarks.gpu --gpu $(GPU) $(ARGS)
+
+bare:
+	cmake -S . -B build/bare-native -DCMAKE_BUILD_TYPE=Release
+	cmake --build build/bare-native --parallel 8
+	rm -rf build/bare && mkdir build/bare && cp -R engine/oarlock build/bare
+	cmake --install build/bare-native --prefix build/bare
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
