@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 
 from oarlock.errors import OarlockError
-from oarlock_service.commands import loadtest, predict, serve
+from oarlock_service.commands import check, inspect, loadtest, predict, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("serve", context_settings={"auto_envvar_prefix": "OARLOCK"})(serve.serve)
+app.command("check")(check.check)
+app.command("inspect")(inspect.inspect)
 app.command("loadtest")(loadtest.loadtest)
 app.command("predict")(predict.predict)
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from oarlock.runtime.pool import POOL
-
 from oarlock.errors import BusyError, TooLargeError
+from oarlock.runtime.pool import POOL
 from oarlock_service.sizes import MIB, format_size
 
 _LIBC = ctypes.CDLL(None)

@@ -228,6 +228,7 @@ def test_what_is_not_there_is_refused_by_name(scripted, method, path, status, ca
 def test_probes_have_json_bodies(scripted, path, expected):
     reply = scripted.http.get(path)
     assert (reply.status_code, reply.json()) == (200, expected)
+    assert scripted.http.head(path).status_code == 200
 
 
 @pytest.mark.parametrize(("model", "max_batch_size", "dims"), [("batched", 4, [-1]), ("unsplittable", 0, [-1, -1])])

@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from oarlock.runtime.executor import Executor, TensorSpec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
 from oarlock.errors import InputError
+from oarlock.runtime.executor import Executor, TensorSpec
 from oarlock_service.errors import quote
 from oarlock_service.protocol.json_writer import write_json
 from oarlock_service.protocol.tensors import Tensors, datatype, find_spec, require_size, to_array
@@ -136,14 +136,14 @@ def decode(document: Any, binary: memoryview, executor: Executor, max_tensor_siz
 
 def decode_raw(body: memoryview, executor: Executor, max_tensor_size: int) -> Inference:
     """Triton's form without any JSON: the body is one item of the only input, whose open size follows from it."""
-    spec, *others = executor.inputs
-    shape = list(spec.shape)
+    shape = [size for spec in executor.inputs for size in spec.shape]
     if shape.count(-1) > 1 and shape[0] == -1:
         shape[0] = 1
-    if others or shape.count(-1) > 1:
+    if len(executor.inputs) != 1 or shape.count(-1) > 1:
         raise InputError(
             "Inference-Header-Content-Length: 0 needs a model with one input, with one open size besides the batch"
         )
+    (spec,) = executor.inputs
     if -1 in shape:
         shape[shape.index(-1)] = len(body) // max(-math.prod(shape) * spec.dtype.itemsize, 1)
     require_size(spec, shape, max_tensor_size)

@@ -104,6 +104,7 @@ class Catalog:
 
 
 def _models(name: str, root: Path) -> Iterator[tuple[str, dict[int, Path]]]:
+    root.stat()  # a volume that has gone is an error, and no reason to unload its models
     if versions := _versions(root):
         yield name, versions
         return

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
 from oarlock.errors import ModelError, OarlockError
+from oarlock.runtime.pool import POOL
 from oarlock_service.errors import NotFoundError, UnavailableError, quote
 from oarlock_service.images.members import members
 from oarlock_service.logs import fields, log
@@ -44,7 +45,7 @@ class _Entry:
         failure = self.failures.get(source)
         if source.version in self.loaded:
             return "READY", f"serving the earlier files, since the new ones failed: {failure}" if failure else ""
-        if self.loading and not failure:
+        if self.loading and not failure and source.version > max(self.loaded, default=-1):
             return "LOADING", ""
         return "UNAVAILABLE", failure or ("unloaded" if self.unloaded else "a newer version is served")
 
@@ -137,6 +138,7 @@ class Repository:
             entry.unloaded, entry.holds_readiness, entry.failures = True, False, {}
             retiring = [self._retire(entry.loaded.pop(number)) for number in list(entry.loaded)]
         await asyncio.gather(*retiring)
+        await self._off_loop(POOL.trim)  # idle scopes may have grown for this model alone
 
     async def watch(self) -> None:
         """Follow the folders for ever. Polling also works on network volumes, which send no events."""

@@ -14,7 +14,7 @@ _OPEN = re.compile(
 
 
 def authorize(key: str, method: str, path: str, headers: dict[str, str]) -> None:
-    if method in ("GET", "HEAD") and _OPEN.fullmatch(path):
+    if method == "GET" and _OPEN.fullmatch(path):
         return
     scheme, _, token = headers.get("authorization", "").partition(" ")
     offers = (token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))

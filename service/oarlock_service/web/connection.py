@@ -17,7 +17,8 @@ class Connection(HttpToolsProtocol):
 
     _reading: asyncio.TimerHandle | None = None
     _writing: asyncio.TimerHandle | None = None
-    _header_bytes: int | None = 0  # None from the end of the headers to the end of the request
+    _in_body = False
+    _header_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -29,14 +30,11 @@ class Connection(HttpToolsProtocol):
         _cancel(self._writing)
 
     def data_received(self, data: bytes) -> None:
-        # The parser gathers a header without limit before it reports it, so count what it is fed.
-        if self._header_bytes is None:
-            super().data_received(data)
-            return
-        room = MAX_HEADER_BYTES - self._header_bytes
+        # The parser gathers a header or a trailer without limit, so count what it is fed between pieces of body.
+        room = len(data) if self._in_body else MAX_HEADER_BYTES - self._header_bytes
         self._header_bytes += min(len(data), room)
         super().data_received(data[:room])
-        if self._header_bytes == MAX_HEADER_BYTES:
+        if self._header_bytes >= MAX_HEADER_BYTES:
             self.send_400_response(f"The headers are over the limit of {MAX_HEADER_BYTES} bytes.")
         elif len(data) > room and not self.transport.is_closing():
             self.data_received(data[room:])
@@ -46,12 +44,16 @@ class Connection(HttpToolsProtocol):
         self._expect_request_within(self.patience + _GRACE_SECONDS)  # the route's own 408 comes first
 
     def on_headers_complete(self) -> None:
-        self._header_bytes = None
+        self._in_body, self._header_bytes = True, 0
         super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
-        self._header_bytes = 0
+        self._in_body, self._header_bytes = False, 0
         _cancel(self._reading)
 
     def pause_writing(self) -> None:

@@ -22,6 +22,8 @@ class Gateway:
         self._app, self._service = app, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] == "HEAD":  # some balancers probe with it; uvicorn leaves out the body
+            scope = {**scope, "method": "GET"}
         exchange = Exchange(self._service, scope, receive)
         reply = _Reply(exchange, scope, send)
         try:
