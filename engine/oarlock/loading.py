@@ -65,7 +65,7 @@ def example_inputs(executor: Executor, shapes: dict[str, tuple[int, ...]] | None
     for spec in executor.inputs:
         shape = shapes[spec.name]
         if spec.name.endswith(".lod") and (rows := shapes.get(spec.name.removesuffix(".lod"))):
-            values = np.linspace(0, rows[0], math.prod(shape))
+            values: Array = np.linspace(0, rows[0], math.prod(shape))
         else:
             values = (
                 generator.random(shape, np.float32) + 0.01 if spec.dtype.kind == "f" else np.ones(shape, spec.dtype)

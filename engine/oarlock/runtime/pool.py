@@ -135,7 +135,7 @@ class Pool:
     def stats(self) -> PoolStats:
         with self._changed:
             steps = sum(len(scope.step_scopes) for scope in (*self._idle, *self._leased))
-            arenas = (self._arena_bytes[space] for space in (Space.HOST, Space.STAGING, Space.DEVICE))
+            arenas = self._arena_bytes[Space.HOST], self._arena_bytes[Space.STAGING], self._arena_bytes[Space.DEVICE]
             reserved = self._reserved[Space.HOST], self._reserved[Space.DEVICE], self._lasting[Space.HOST]
             return PoolStats(len(self._leased), len(self._idle), steps, self._allocations, *arenas, *reserved)
 

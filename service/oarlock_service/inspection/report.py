@@ -1,0 +1,153 @@
+"""A model's interface, passes and plan, and the sizes and costs of one request."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from oarlock.backends import Backend, select_backend
+from oarlock.errors import InputError, ModelError
+from oarlock.loading import blaming, load_program, optimize
+from oarlock.passes.pipeline import PassReport
+from oarlock.program.evaluation import Evaluator
+from oarlock.program.graph import Op, Program
+from oarlock.program.operator import Alias
+from oarlock.program.sizes import Size, Symbol, symbols_in
+from oarlock.runtime.executor import Executor
+from oarlock.runtime.plan import Plan
+from oarlock.runtime.segment import Segment
+from oarlock.runtime.steps import Download, HostCall, LaunchList, Upload, Wait
+from oarlock_service.inspection.profile import print_profile
+from oarlock_service.inspection.tables import print_table
+from oarlock_service.protocol.tensors import datatype
+from oarlock_service.repository.sources import Catalog, demo_folder
+from oarlock_service.sizes import format_size
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def print_report(
+    path: str | None, shapes: Shapes, device: str, precision: str, profile: bool, threads: int | None
+) -> None:
+    folder, backend = _find_model(path), _backend(device, precision, profile)
+    reports: list[PassReport] = []
+    program = load_program(folder, reports)
+    with blaming(folder):
+        program = optimize(program, backend, reports)
+        executor = Executor(program, backend, threads)
+    for title, specs in [("Inputs", executor.inputs), ("Outputs", executor.outputs)]:
+        print_table(title, [""] * 3, [(spec.name, datatype(spec.dtype), list(spec.shape)) for spec in specs])
+    rows = [(each.name, each.before.total(), each.after.total(), _changes(each)) for each in reports]
+    print_table("Inference-optimize", ["pass", ">ops before", ">after", "changes"], rows)
+    print_table(
+        f"Plan for {backend.name}, with {format_size(executor.weights.nbytes)} of weights", [""], _stages(executor.plan)
+    )
+    if shapes or profile:
+        shapes = _complete(shapes, executor)
+        _print_request(program, executor, shapes)
+    if profile:
+        print_profile(executor, shapes, threads)
+
+
+def _find_model(path: str | None) -> Path:
+    if path is None:
+        return demo_folder()
+    models = Catalog([path]).scan()
+    if len(models) != 1:
+        raise ModelError(f"{path} holds {len(models)} models: name the folder of one")
+    (versions,) = models.values()
+    return max(versions, key=lambda source: int(source.version)).folder
+
+
+def _backend(device: str, precision: str, must_run: bool) -> Backend:
+    if device.partition(":")[0] == "cuda" and not must_run:
+        from oarlock.backends.cuda.backend import planning_backend
+
+        return planning_backend(precision)
+    return select_backend(device, precision)
+
+
+def _changes(report: PassReport) -> str:
+    removed, added = report.before - report.after, report.after - report.before
+    return ", ".join(
+        f"{sign}{n} {kind}" for sign, kinds in [("-", removed), ("+", added)] for kind, n in kinds.most_common()
+    )
+
+
+def _stages(plan: Plan, indent: str = "") -> Iterator[list[str]]:
+    for stage in plan.stages:
+        if isinstance(stage, Segment):
+            yield [f"{indent}segment"]
+            yield from ([f"{indent}  {line}"] for line in _steps(stage))
+        else:
+            yield [f"{indent}on the host: {type(stage.operator).__name__} from {stage.origin}"]
+            for block in stage.blocks:
+                yield from _stages(block, indent + "  | ")
+
+
+def _steps(segment: Segment) -> Iterator[str]:
+    calls: Counter[str] = Counter()
+    for step in (*segment.steps, None):
+        if isinstance(step, HostCall):
+            calls[step.label.kind] += 1
+        elif calls:
+            yield "on the host, in NumPy: " + ", ".join(f"{count} {kind}" for kind, count in calls.most_common())
+            calls.clear()
+        match step:
+            case LaunchList():
+                yield f"one native call of {len(step.labels)} launches"
+            case Upload():
+                yield f"transfer host -> device: {step.value}"
+            case Download():
+                yield f"transfer device -> host: {step.value}"
+            case Wait():
+                yield "wait for the device"
+
+
+def _complete(shapes: Shapes, executor: Executor) -> Shapes:
+    """Inputs that were left out get their example shape, with the batch of the others."""
+    if unknown := shapes.keys() - executor.example_shapes.keys():
+        raise InputError(f"there is no input {min(unknown)!r}: the model takes {', '.join(executor.example_shapes)}")
+    batch = next((shape[:1] for shape in shapes.values()), ())
+    examples = executor.example_shapes.items()
+    return {name: (*batch, *shape[1:]) if batch and shape[:1] == (1,) else shape for name, shape in examples} | shapes
+
+
+def _print_request(program: Program, executor: Executor, shapes: Shapes) -> None:
+    try:
+        blanks = {spec.name: np.broadcast_to(np.zeros((), spec.dtype), shapes[spec.name]) for spec in executor.inputs}
+    except ValueError:
+        raise InputError("that shape has more elements than any machine can hold") from None
+    call = executor.prepare(blanks)
+    flops = {op: _evaluate([_flops(op)], call.sizes)[0] for op in program.body.ops}
+    rows = [
+        (op.origin, type(op.operator).__name__, _shapes_of(op, call.sizes), f"{count / 1e6:,.1f}" if count else "")
+        for op, count in flops.items()
+        if not isinstance(op.operator, Alias)
+    ]
+    print_table("Inferred sizes (? depends on the data)", ["from", "op", "outputs", ">MFLOPs"], rows)
+    outputs = zip(program.output_names, program.body.results, strict=True)
+    summary = [
+        *((f"input {name}", list(shape)) for name, shape in shapes.items()),
+        *((f"output {name}", _describe(value.shape, call.sizes)) for name, value in outputs),
+        ("FLOPs", f"{sum(count or 0 for count in flops.values()) / 1e9:,.3f} G, where the shapes alone decide them"),
+        *((f"{allocator.space.value} arena", format_size(size)) for allocator, size in call.needs.items()),
+    ]
+    print_table("This request", ["", ""], summary)
+
+
+def _flops(op: Op) -> Size:
+    return op.operator.flops([value.type for value in op.inputs], [value.type for value in op.outputs])
+
+
+def _shapes_of(op: Op, known: Mapping[Symbol, int]) -> str:
+    return " ".join(_describe(value.shape, known) for value in op.outputs)
+
+
+def _describe(shape: Sequence[Size], known: Mapping[Symbol, int]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in _evaluate(shape, known))}]"
+
+
+def _evaluate(sizes: Sequence[Size], known: Mapping[Symbol, int]) -> list[int | None]:
+    return [Evaluator([size])(known)[0] if symbols_in([size]) <= known.keys() else None for size in sizes]

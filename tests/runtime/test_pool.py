@@ -1,0 +1,86 @@
+import threading
+import time
+
+import pytest
+
+from oarlock.errors import BusyError, DeadlineError, TooLargeError
+from oarlock.runtime import pool as pool_module
+from oarlock.runtime.memory import HOST_ALLOCATOR as HOST
+from oarlock.runtime.pool import Pool
+from tests.support.server import wait_until
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def pool():
+    pool = Pool()
+    pool.set_limits(host=10 * MIB)
+    return pool
+
+
+def test_the_most_recent_scope_that_fits_is_leased(pool):
+    with pool.lease({HOST: MIB}) as small, pool.lease({HOST: 4 * MIB}) as large:
+        pass
+    with pool.lease({HOST: MIB}) as first:
+        pass
+    with pool.lease({HOST: 3 * MIB}) as second:
+        assert (first, second, pool.stats().allocations) == (small, large, 2)
+
+
+def test_idle_scopes_make_room(pool):
+    with pool.lease({HOST: 4 * MIB}), pool.lease({HOST: 4 * MIB}):
+        pass
+    with pool.lease({HOST: 9 * MIB}):
+        assert (pool.stats().idle, pool.stats().host_bytes) == (0, 9 * MIB)
+
+
+def test_a_lease_waits_for_other_runs_until_its_deadline(pool):
+    served = threading.Event()
+
+    def wait_for_room():
+        with pool.lease({HOST: 6 * MIB}):
+            served.set()
+
+    with pool.lease({HOST: 6 * MIB}):
+        with pytest.raises(DeadlineError), pool.lease({HOST: 6 * MIB}, time.monotonic() + 0.01):
+            pass
+        threading.Thread(target=wait_for_room).start()
+        assert not served.wait(0.05)
+    assert served.wait(30)
+
+
+def test_the_number_of_scopes_is_bounded(pool):
+    pool.set_limits(scopes=1)
+    with pool.lease({}), pytest.raises(DeadlineError), pool.lease({}, time.monotonic()):
+        pass
+
+
+def test_growth_during_a_run_never_waits(pool):
+    with pool.lease({HOST: 6 * MIB}), pool.lease({HOST: MIB}) as scope, pytest.raises(BusyError):
+        scope.arenas[HOST].take(5 * MIB)
+
+
+def test_weights_make_a_request_too_large_but_request_bodies_only_make_it_wait_its_turn(pool):
+    with pool.reserve(6 * MIB, lasting=True), pytest.raises(TooLargeError), pool.lease({HOST: 6 * MIB}):
+        pass
+    with pool.reserve(6 * MIB), pytest.raises(BusyError), pool.lease({HOST: 6 * MIB}):
+        pass
+    assert pool.stats().reserved_host_bytes == pool.stats().leased == 0
+
+
+def test_an_arena_that_grew_serves_the_same_run_again_without_allocating(pool):
+    counts = []
+    for _ in range(3):
+        with pool.lease({HOST: MIB}) as scope:
+            regions = [scope.arenas[HOST].take(MIB) for _ in range(3)]
+            assert len({region.address for region in regions}) == 3
+        counts.append(pool.stats().allocations)
+    assert counts[0] == counts[2]
+
+
+def test_idle_memory_goes_back_by_itself(pool, monkeypatch):
+    monkeypatch.setattr(pool_module, "IDLE_SECONDS", 0.02)
+    with pool.lease({HOST: MIB}):
+        assert pool.stats().host_bytes == MIB
+    wait_until(lambda: pool.stats().host_bytes == 0)
