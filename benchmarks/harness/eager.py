@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from oarlock.ops import convolution, creation, elementwise, linear, movement, normalization, pooling, reduction, resize
 from oarlock.ops.epilogue import Weighted
-from oarlock.program.builder import run_reference
+from oarlock.program.builder import Sizes, run_reference
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Op, Program
 from oarlock.program.operator import Operator
@@ -49,7 +49,7 @@ def _even(pads: tuple[tuple[int, int], ...]) -> list[int] | None:
 class Eager:
     """Call it with NumPy inputs by name, from any thread, for NumPy outputs."""
 
-    def __init__(self, program: Program, device: str, *, channels_last: bool) -> None:
+    def __init__(self, program: Program, device: torch.device, *, channels_last: bool) -> None:
         self.body, self.device = program.body, device
         self.format = torch.channels_last if channels_last else torch.contiguous_format
         read = {value for op in self.body.ops for value in op.inputs}
@@ -58,7 +58,6 @@ class Eager:
         self.last_reader = {value: op for op in self.body.ops for value in op.inputs if value not in self.body.results}
         self.sizes = {op: Evaluator(op.operator.sizes()) for op in self.body.ops if op.needs}
         self.bind = lru_cache(maxsize=4096)(self.bind)
-        self.on_host: set[str] = set()
 
     def upload(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.from_numpy(np.require(array, requirements="CW")).to(self.device)
@@ -75,7 +74,6 @@ class Eager:
             if function:
                 values[op.outputs[0]] = function(*[values[value] for value in op.inputs])
             else:
-                self.on_host.add(type(operator).__name__)
                 arrays = [values[value].cpu().numpy() if value.data is None else value.data for value in op.inputs]
                 for value, array in zip(op.outputs, run_reference(operator, arrays), strict=True):
                     tensor = torch.from_numpy(np.array(array, value.dtype))
@@ -107,6 +105,10 @@ class Eager:
                 return lambda x: x.to(_dtype(it.dtype))
             case creation.Range():
                 return lambda: torch.arange(it.count, dtype=_dtype(it.dtype), device=self.device)
+            case Sizes():
+                return lambda: torch.tensor(it.elements, dtype=_dtype(it.dtype), device=self.device).reshape(it.shape)
+            case movement.Checked():
+                return lambda x: x
             case movement.Reshape():
                 return lambda x: x.reshape(it.shape)
             case movement.Transpose():

@@ -26,7 +26,8 @@ REPORT = (
 @pytest.mark.parametrize("file", FILES)
 def test_every_kernel_compiles_without_spills_or_warnings(file, real, capability):
     # NVRTC's own cache would answer without a report.
-    image, log = compile_module(nvrtc, Module(file, real), capability, "--ptxas-options=-v", "--no-cache")
+    options = ["--ptxas-options=-v", *["--no-cache"] * (nvrtc.getVersion() >= (12, 9))]
+    image, log = compile_module(nvrtc, Module(file, real), capability, *options)
     assert image.startswith(b"\x7fELF")
     assert "warning" not in log
     reports = re.findall(REPORT, log)

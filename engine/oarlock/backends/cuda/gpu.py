@@ -40,7 +40,7 @@ class Gpu:
         self.index = index
         self.fault: str | None = None
         self._modules: dict[Module, int] = {}
-        self._functions: dict[tuple[str, Module], int] = {}
+        self.functions: dict[tuple[str, Module], int] = {}
         self._compiling = threading.Lock()
         try:
             if index >= (count := self.runtime.getDeviceCount()):
@@ -89,13 +89,13 @@ class Gpu:
         """A kernel's handle. Its file is compiled, or read from the cache, when first asked for."""
         module = Module(signatures()[name].file, real)
         with self._compiling:
-            if (name, module) not in self._functions:
+            if (name, module) not in self.functions:
                 with self.current():
                     if module not in self._modules:
                         image = cached_image(self._nvrtc, module, self.capability)
                         self._modules[module] = self.driver.moduleLoadData(image)
-                    self._functions[name, module] = self.driver.moduleGetFunction(self._modules[module], name)
-            return self._functions[name, module]
+                    self.functions[name, module] = self.driver.moduleGetFunction(self._modules[module], name)
+            return self.functions[name, module]
 
     def _is_broken(self) -> bool:
         """After a sticky error every call fails, so asking is surer than a list of error codes."""
