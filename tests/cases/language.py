@@ -56,7 +56,8 @@ def case(name, build, *, only=None, tolerance=1e-4, runs=1, exported=False, **in
     if name in CASES:
         raise ValueError(f"there are two cases named {name}")
     if only in (None, PADDLE):
-        CASES[name] = Case(build, inputs, tolerance, max([runs, *(given.runs for given in inputs.values())]), exported)
+        runs = max([runs, *(given.runs for given in inputs.values())])
+        CASES[name] = Case(build, inputs, tolerance, runs, exported)
 
 
 def reseed(name):

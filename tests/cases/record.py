@@ -1,4 +1,5 @@
-"""Records the case table with real Paddle. Run it from the repository's root, once with each version's Python:
+"""Records the case table with real Paddle. Run it from the repository's root, once with each version's Python
+(paddlepaddle 1.8.5, 2.6.2 and 3.3.1):
 
     python -m tests.cases.record [FAMILY ...] [--only PATTERN]
 
@@ -67,7 +68,7 @@ def record_case(name, case):
     with tempfile.TemporaryDirectory() as scratch, fluid.unique_name.guard():
         folder = Path(scratch)
         (export if case.exported else save_static)(case, folder, seed)
-        for path in folder.glob("*.pdmodel"):
+        for path in [*folder.glob("*.pdmodel"), *folder.glob("__model__")]:
             remove_call_stacks(path)
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".info"}
         files = {f"model/{path}": data for path, data in files.items()}
@@ -90,7 +91,7 @@ def save_static(case, folder, seed):
         fetches = flatten(case.build(*feeds))
         executor.run(startup)
         if PADDLE == 1:
-            fluid.io.save_inference_model(str(folder), list(case.inputs), fetches, executor, program, "model.pdmodel")
+            fluid.io.save_inference_model(str(folder), list(case.inputs), fetches, executor, program)
         else:
             static.save_inference_model(str(folder / "model"), feeds, fetches, executor, program=program)
 
@@ -118,7 +119,7 @@ def answer(case, folder, run):
     executor = fluid.Executor(CPU)
     with fluid.scope_guard(fluid.core.Scope()):
         if PADDLE == 1:
-            program, names, fetches = fluid.io.load_inference_model(str(folder), executor, "model.pdmodel")
+            program, names, fetches = fluid.io.load_inference_model(str(folder), executor)
         else:
             program, names, fetches = paddle.static.load_inference_model(str(folder / "model"), executor)
         if set(feed) != set(names):

@@ -33,7 +33,7 @@ def refuse_unsupported(program: Program, folder: Path | str) -> None:
     if missing or faulty:
         message += (
             "\nExport the model without these ops, or name outputs that come before them in oarlock.yaml. "
-            "docs/ops.md lists the supported ops"
+            "docs/operators.md lists the supported ops"
         )
     raise ModelError(message)
 

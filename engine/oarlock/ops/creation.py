@@ -23,7 +23,7 @@ class Range(Operator):
         return Type(self.dtype, (self.count,))
 
     def reference(self, *inputs: Array) -> Array:
-        return np.arange(np.array(self.count)).astype(self.dtype)
+        return np.arange(plain([self.count])[0]).astype(self.dtype)
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,9 @@ class SetSlice(Update):
     def update(self, target: Array, *inputs: Array) -> None:
         (values,) = inputs
         if values.size:
-            onwards = (slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True))
-            target[(*onwards, ...)][(*map(slice, values.shape), ...)] = values
+            onwards = tuple(slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True))
+            # A leading axis keeps even a scalar a view.
+            target[None][(slice(1), *onwards)][tuple(map(slice, (1, *values.shape)))] = values
 
 
 _COMBINE = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

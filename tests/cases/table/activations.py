@@ -32,11 +32,11 @@ case(
         F.hardshrink(x, 1.5),
         F.softshrink(x, 1.5),
         F.thresholded_relu(x, 2.5),
-        F.rrelu(x, 0.1, 0.4, training=False),
         paddle.stanh(x, 0.5, 1.5),
     ],
     x=floats((2, 1), (7, 19), low=-8, high=8),
 )
+case("rrelu", lambda x: F.rrelu(x, 0.1, 0.4, training=False), x=floats(9), only=3)
 case("threshold_value", lambda x: F.thresholded_relu(x, 0.5, -3.0), x=floats(9), only=3)
 case("swiglu", lambda x: [paddle.incubate.nn.functional.swiglu(x, y) for y in (None, x * 2)], x=floats(3, 8), only=3)
 case("prelu", lambda x: [F.prelu(x, weight(1)), F.prelu(x, weight(3, high=2))], x=WIDE)

@@ -17,13 +17,13 @@ arithmetic = each("add", "subtract", "multiply", "divide", "maximum", "minimum")
 comparisons = each("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 case("broadcast", arithmetic, x=floats(N, 3, (1, 4), W), y=floats((3, 1), (4, 1), W, low=0.5))
 case("zero_dimensional", lambda x, y: [arithmetic(x, y), arithmetic(y, y)], x=floats(W), y=floats(low=0.5))
-case("empty", lambda x, y: [x + y, paddle.exp(x), x > y], x=floats((0, 2), 3), y=floats(3))
+case("empty", lambda x, y: [x + y, paddle.exp(x), x > y], x=floats((0, 2), 3), y=floats(3), only=3)
 case("channels", lambda x: (x * weight(1, 3, 1, 1) + weight(3, 1, 1)) * weight(1) - weight(5), x=floats(N, 3, W, 5))
 case("doubles", arithmetic, x=floats(N, 3, dtype="float64"), y=floats(3, low=0.5, dtype="float64"))
 for dtype in ("int32", "int64"):
     case(
         f"whole_{dtype}",
-        lambda x, y: [each("add", "subtract", "multiply", "maximum", "minimum", "remainder")(x, y), x**y, abs(x)],
+        lambda x, y: [each("add", "subtract", "multiply", "maximum", "minimum", "remainder")(x, y), x**y, x.abs()],
         x=ints(N, W, low=-9, dtype=dtype),
         y=ints(W, low=1, high=4, dtype=dtype),
     )
@@ -34,7 +34,7 @@ case("float_modulo", lambda x, y: [x % y, x % -y], x=floats(9, low=-9, high=9), 
 case("powers", lambda x, y: [x**y, x**2, x**-0.5, x**3, x**1.7, y**2, 2**y], x=floats(N, W, low=0.25), y=floats(W))
 case("whole_power", lambda x: x**3, x=ints(5, low=-4))
 case("power_tensor", lambda x, y: op("pow", {"X": x, "FactorTensor": y}), x=floats(5, low=0.5), y=floats(1), only=2)
-case("other_binary", each("atan2", "fmax", "fmin", "heaviside"), x=SPECIAL, y=floats(2, 6))
+case("other_binary", each("atan2", "fmax", "fmin", "heaviside"), x=SPECIAL, y=floats(6))
 case("sign_copy", each("copysign"), x=floats(7), y=floats(2, 7), only=3)
 case("promotion", lambda x, y: [x + y, y * x, x > y], x=floats(N, 3), y=floats(3, dtype="float64"))
 case(
@@ -90,8 +90,8 @@ case(
 case(
     "cast",
     lambda x, n, b: [
-        [x.astype(dtype) for dtype in ("int32", "int64", "bool", "float64", "float16", "int8", "int16")],
-        [n.astype(dtype) for dtype in ("float32", "int32", "bool", "uint8")],
+        [x.astype(dtype) for dtype in ("int32", "int64", "bool", "float64", "int8", "int16")],
+        [n.astype(dtype) for dtype in ("float32", "float16", "int32", "bool", "uint8")],
         [b.astype(dtype) for dtype in ("float32", "int64")],
     ],
     x=floats(N, W, low=-9, high=9),

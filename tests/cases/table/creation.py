@@ -84,5 +84,16 @@ case(
     ],
     x=TABLE,
 )
-case("eye", lambda x: [paddle.eye(3), paddle.eye(2, width(x), "int64")], x=TABLE)
+case("eye", lambda x: [paddle.eye(3), paddle.eye(2, width(x).reshape([1]), "int64")], x=TABLE)
 case("triangle_indices", lambda x: [x + paddle.tril_indices(4, 3, -1), paddle.triu_indices(3, 4, 1)], x=ints(1))
+case(
+    "random",
+    lambda x: [
+        paddle.normal(3.0, 1e-6, paddle.shape(x)),
+        paddle.uniform([width(x), 2], min=4, max=5).floor(),
+        (paddle.randn([100_000]).std() + 0.5).floor(),
+        (paddle.rand([100_000]).mean() * 9).floor(),
+    ],
+    x=TABLE,
+)
+case("fill_in_place", lambda x: paddle._C_ops.fill_(x * 2, 3.0), x=TABLE, only=3)

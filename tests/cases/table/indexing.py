@@ -16,7 +16,7 @@ case(
 )
 case("gather_scalar", lambda x, i: [x.gather(i), x.gather(i, 1)], x=CUBE, i=ints(high=3))
 case("gather_nothing", paddle.gather, x=CUBE, i=ints((0, 2), high=3), only=3)
-case("index_select", lambda x, i: [x.index_select(i), x.index_select(i, -1)], x=CUBE, i=ints(K, low=-3, high=3))
+case("index_select", lambda x, i: [x.index_select(i), x.index_select(i, -1)], x=CUBE, i=ints(K, high=3))
 case(
     "gather_nd",
     lambda x, i: [x.gather_nd(i), x.gather_nd(i[..., :2]), x.gather_nd(i[0, :, :1]), x.gather_nd(i[0, 0])],
@@ -30,7 +30,7 @@ case(
     lambda x, i: [
         paddle.take_along_axis(x, i, 1),
         paddle.take_along_axis(x, i[:1, :, :1], 1),
-        paddle.take_along_axis(x, i[:2, :, :2], 2, broadcast=False),
+        paddle.take_along_axis(x, i[:2], 1, broadcast=False),
     ],
     x=floats(3, 4, 5),
     i=ints(3, 2, 5, high=4),

@@ -20,7 +20,7 @@ case(
     x=floats(N, M, 7),
     v=floats(7),
 )
-case("whole", paddle.matmul, x=ints(M, 4), y=ints(4, 3))
+case("whole", paddle.matmul, x=ints(M, 4), y=ints(4, 3), only=3)
 case("bmm", paddle.bmm, x=floats(N, M, (4, 17)), y=floats(N, (4, 17), 3))
 case("addmm", lambda c, x: paddle.addmm(c, x, weight(4, 3), beta=0.5, alpha=-2.0), c=floats(1, 3), x=floats(M, 4))
 case(

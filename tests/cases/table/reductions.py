@@ -41,7 +41,7 @@ case(
 )
 case(
     "l2_normalize",
-    lambda x: op("norm", {"X": x}, {"Out": "float32", "Norm": "float32"}, axis=1, epsilon=0.1),
+    lambda x: op("norm", {"X": x}, {"Out": "float32", "Norm": "float32"}, axis=1, epsilon=0.1)[0],
     x=CUBE,
     only=2,
 )

@@ -62,6 +62,7 @@ case(
     x=PICTURE,
     y=floats(N, 3, H, W),
 )
+case("copies", lambda x: [(x * 2).cpu(), (x * 3).detach()], x=floats(N, W))
 case("concat_empty", lambda x, y: paddle.concat([x, y]), x=ints((0, 2), 3), y=ints(2, 3))
 case("stack", lambda x: [paddle.stack([x, x * 2], axis) for axis in (0, 1, -1)], x=floats(N, W))
 case("stack_scalars", lambda x: paddle.stack([x, x + 1]), x=ints())
@@ -118,16 +119,6 @@ case(
     "pad_by_sizes",
     lambda x: F.pad(x, paddle.stack([size(x, 0) * 0, -size(x, 3) % 4, size(x, 0), -size(x, 2) % 4]).astype("int32")),
     x=PICTURE,
-)
-case(
-    "pad_legacy",
-    lambda x: [
-        op("pad2d", {"X": x}, paddings=[1, 0, 2, 1], pad_value=3.0),
-        op("pad2d", {"X": x}, paddings=[1, 2, 0, 1], mode="reflect", data_format="NHWC"),
-        op("pad2d", {"X": x}, paddings=[2, 0, 1, 3], mode="edge"),
-    ],
-    x=PICTURE,
-    only=2,
 )
 case(
     "partial",

@@ -12,7 +12,7 @@ def assigned(x, index, value):
     return paddle.static.setitem(x * 1, index, value)
 
 
-case("slice", lambda x: [x[1:], x[:, -3:-1], x[..., 1:100], x[:, -100:2, 1:], x[:, 3:2]], x=CUBE)
+case("slice", lambda x: [x[1:], x[:, -3:-1], x[..., 1:100], x[:, -100:2, 1:], x[:, 2:2]], x=CUBE)
 case("slice_drops_axes", lambda x: [x[0], x[:, -1], x[1, :, -2], x[1, 2, 0], x[None, 0, ..., None]], x=CUBE)
 case("slice_by_sizes", lambda x: [x[:, : paddle.shape(x)[1] // 2], x[paddle.shape(x)[0] - 1]], x=CUBE)
 case(
@@ -35,8 +35,7 @@ case(
 case(
     "steps_at_the_ends",
     lambda x: [
-        paddle.strided_slice(x, [0], [a], [b], [s])
-        for a, b, s in ((4, -1, -1), (-1, -6, -1), (-1, -99, -2), (-2, -1, 1))
+        paddle.strided_slice(x, [0], [a], [b], [s]) for a, b, s in ((4, -1, -1), (-1, -5, -1), (99, 0, -2), (-2, -1, 1))
     ],
     x=floats(5),
 )
@@ -72,7 +71,7 @@ case(
     x=CUBE,
     row=floats(W),
 )
-case("set_by_data", lambda x, i: assigned(x, (slice(None), i), x[:, 0] * 2), x=CUBE, i=given(2, -1))
+case("set_by_data", lambda x, i: assigned(x, (slice(None), i), x[:, 0] * 2), x=CUBE, i=given(2, -2))
 case(
     "set_values",
     lambda x: op(

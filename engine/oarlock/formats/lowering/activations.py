@@ -5,7 +5,7 @@ from oarlock.formats.lowering import tensors as t
 from oarlock.program.values import Value
 
 
-@lowers("relu sigmoid tanh mish", pir="relu sigmoid tanh mish")
+@lowers("relu sigmoid tanh", pir="relu sigmoid tanh")
 def plain(op: Node) -> Value:
     return t.unary(op, op.type, op.input())
 
@@ -47,7 +47,7 @@ def leaky_relu(op: Node) -> Value:
     return t.unary(op, "leaky_relu", op.input(), op.number("alpha", default=0.02))
 
 
-@lowers("rrelu", pir="rrelu")
+@lowers(pir="rrelu")
 def random_relu(op: Node) -> Value:
     return t.unary(op, "leaky_relu", op.input(), (op.number("lower") + op.number("upper")) / 2)
 
@@ -99,6 +99,15 @@ def softplus(op: Node) -> Value:
     beta = op.number("beta", default=1)
     result = _softplus(op, t.affine(op, op.input(), beta), op.number("threshold", default=20))
     return result if beta == 1 else t.binary(op, "div", result, beta)
+
+
+@lowers("mish", pir="mish", renames={"lambda": "threshold"})
+def mish(op: Node) -> Value:
+    x, threshold = op.input(), op.number("threshold", default=20)
+    # From 10 on, the threshold changes nothing that a float32 can show. Paddle 1 writes -1 for none.
+    if threshold <= 0 or threshold >= 10:
+        return t.unary(op, "mish", x)
+    return t.binary(op, "mul", x, t.unary(op, "tanh", _softplus(op, x, threshold)))
 
 
 @lowers("soft_relu")

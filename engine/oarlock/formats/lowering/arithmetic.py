@@ -40,7 +40,7 @@ for _kind, _names, _pir in [
     ("min", "elementwise_min", "minimum"),
     ("max", "elementwise_max", "maximum"),
     ("pow", "elementwise_pow", "elementwise_pow"),
-    ("floordiv", "", "floor_divide"),
+    ("floordiv", "elementwise_floordiv", "floor_divide"),
     ("equal", "equal", "equal"),
     ("not_equal", "not_equal", "not_equal"),
     ("less", "less_than", "less_than"),
@@ -49,12 +49,6 @@ for _kind, _names, _pir in [
     ("greater_equal", "greater_equal", "greater_equal"),
 ]:
     lowers(_names, pir=_pir, inputs="X Y")(partial(_binary, _kind))
-
-
-@lowers("elementwise_floordiv")
-def legacy_floor_divide(op: Node) -> Value:
-    """Despite its name, it rounds integers towards zero."""
-    return _binary("floordiv" if op.input("X").dtype.kind == "f" else "div", op)
 
 
 @lowers("elementwise_fmax elementwise_fmin", pir="fmax fmin", inputs="X Y")
@@ -119,6 +113,13 @@ def is_nan(op: Node) -> Value:
 @lowers("isinf_v2 isfinite_v2", pir="isinf isfinite")
 def is_finite(op: Node) -> Value:
     return t.binary(op, "less" if "finite" in op.type else "equal", t.unary(op, "abs", op.input()), math.inf)
+
+
+@lowers("isfinite isinf isnan")
+def legacy_is_finite(op: Node) -> Value:
+    """Paddle 1 gives one answer for the whole tensor."""
+    each = t.ravel(op, is_nan(op) if op.type == "isnan" else is_finite(op))
+    return t.reduce(op, "min" if op.type == "isfinite" else "max", each, [0])
 
 
 @lowers("isclose allclose", pir="isclose allclose", inputs="Input Other Rtol Atol")

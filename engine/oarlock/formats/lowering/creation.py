@@ -29,13 +29,13 @@ def full(op: Node) -> Value:
     return t.fill(op, _shape(op), _value(op), op.dtype(default=FLOAT32))
 
 
-@lowers("fill_any_like fill_zeros_like fill_any", pir="full_like empty_like", inputs="X value")
+@lowers("fill_any_like fill_zeros_like fill_any", pir="full_like empty_like fill", inputs="X value")
 def full_like(op: Node) -> Value:
     x = op.input()
     return t.fill(op, x.shape, _value(op), op.dtype(default=x.dtype))
 
 
-@lowers("fill_constant_batch_size_like")
+@lowers("fill_constant_batch_size_like", pir="full_batch_size_like", inputs="Input")
 def full_with_batch_size(op: Node) -> Value:
     x, shape = t.with_rank(op.input("Input"), 1), op.sizes("shape")
     source = t.position(op.integer("input_dim_idx", default=0), x.rank)

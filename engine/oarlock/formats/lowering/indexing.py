@@ -95,9 +95,11 @@ def embedding(op: Node) -> Value:
     return rows if padding == -1 else t.where(op, t.widen(op, t.binary(op, "equal", ids, padding), after=1), 0, rows)
 
 
-@lowers("one_hot_v2", pir="one_hot", inputs="X depth")
+@lowers("one_hot_v2 one_hot", pir="one_hot", inputs="X depth")
 def one_hot(op: Node) -> Value:
     x, classes = op.input(), t.arange(op, op.size("depth", "depth_tensor"))
+    if op.type == "one_hot" and not op.is_pir:
+        x = t.drop(op, x, [x.rank - 1])
     if not op.flag("allow_out_of_range"):
         x = t.gather(op, classes, x)
     return t.cast(op, t.binary(op, "equal", t.widen(op, x, after=1), classes), op.dtype(default=FLOAT32))

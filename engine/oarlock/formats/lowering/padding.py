@@ -30,6 +30,13 @@ def pad2d(op: Node) -> Value:
     return _pad(op, t.with_rank(op.input(), 4, 4), axes, op.sizes("paddings", "Paddings"))
 
 
+@lowers("pad_constant_like")
+def pad_like(op: Node) -> Value:
+    model, x = op.input("X"), op.input("Y")
+    paddings = (size for wanted, own in zip(model.shape, x.shape, strict=False) for size in (0, wanted - own))
+    return _pad(op, x, range(model.rank), tuple(paddings))
+
+
 def _pad(op: Node, x: Value, axes: range, paddings: Shape) -> Value:
     if len(paddings) != 2 * len(axes):
         raise ModelError(f"it has {len(paddings)} paddings for {len(axes)} axes")

@@ -7,6 +7,7 @@ from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
 from oarlock.formats.lowering.arithmetic import power
 from oarlock.ops.reduction import Scan
+from oarlock.program.sizes import product
 from oarlock.program.values import BOOL, INT32, INT64, Value
 
 _SPELLINGS = {"dim": "axis", "keep_dim": "keepdim", "keepdims": "keepdim", "out_dtype": "dtype"}
@@ -80,6 +81,14 @@ def l2_normalize(op: Node) -> tuple[Value, Value]:
     squares = t.reduce(op, "sum", power(op, x, 2), _axes(op, x))
     norm = t.unary(op, "sqrt", t.affine(op, squares, 1, op.number("epsilon", default=1e-10)))
     return t.binary(op, "div", x, norm), norm
+
+
+@lowers("cos_sim")
+def cosine_similarity(op: Node) -> Value:
+    rows = (t.with_rank(op.input(slot), 1) for slot in ("X", "Y"))
+    x, y = (t.reshape(op, each, (each.shape[0], product(each.shape[1:]))) for each in rows)
+    lengths = t.binary(op, "mul", _norm(op, x, 2, [1]), _norm(op, y, 2, [1]))
+    return t.binary(op, "div", t.reduce(op, "sum", t.binary(op, "mul", x, y), [1]), lengths)
 
 
 def _along(op: Node) -> tuple[Value, int]:

@@ -18,7 +18,7 @@ def is_marker(size: Size, marker: int) -> Size:
     return equal(size, marker) if isinstance(size, int) or comes_from_data else 0
 
 
-@lowers("assign share_data", pir="assign share_data")
+@lowers("assign share_data memcpy", pir="assign share_data memcpy")
 def identity(op: Node) -> Value:
     return op.input()
 
@@ -56,20 +56,20 @@ def flatten(op: Node) -> Value:
     return t.reshape(op, x, (*x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :]))
 
 
-@lowers("flatten2")
+@lowers("flatten2 flatten")
 def flatten_to_matrix(op: Node) -> Value:
     x, axis = op.input(), op.integer("axis", default=1)
     return t.reshape(op, x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
-@lowers("squeeze2", pir="squeeze", inputs="X axes")
+@lowers("squeeze2 squeeze", pir="squeeze", inputs="X axes")
 def squeeze(op: Node) -> Value:
     x = op.input()
     axes = [t.position(axis, x.rank) for axis in op.integers("axes", default=())]
     return t.as_declared(op, movement.squeeze(op.builder, x, axes or None) if x.rank else x)
 
 
-@lowers("unsqueeze2", pir="unsqueeze", inputs="X axes")
+@lowers("unsqueeze2 unsqueeze", pir="unsqueeze", inputs="X axes")
 def unsqueeze(op: Node) -> Value:
     shape = list(op.input().shape)
     for axis in op.integers("axes", "AxesTensorList", "AxesTensor"):
@@ -142,7 +142,7 @@ def expand(op: Node) -> Value:
     return t.expand(op, x, [select(is_marker(size, -1), own[axis], size) for axis, size in enumerate(wanted)])
 
 
-@lowers("expand_as_v2", pir="expand_as", inputs="X Y", renames={"target_tensor": "Y"})
+@lowers("expand_as_v2", pir="expand_as", inputs="X Y")
 def expand_as(op: Node) -> Value:
     model = op.optional("Y")
     return t.expand(op, op.input(), model.shape if model else op.sizes("target_shape"))
@@ -169,6 +169,13 @@ def tile(op: Node) -> Value:
 @lowers("expand")
 def legacy_tile(op: Node) -> Value:
     return _tile(op, op.input(), op.sizes("expand_times", "ExpandTimes", "expand_times_tensor"))
+
+
+@lowers("expand_as")
+def legacy_tile_as(op: Node) -> Value:
+    x, model = op.input(), op.input("target_tensor")
+    repeats = tuple(wanted // size for wanted, size in zip(model.shape, x.shape, strict=False))
+    return t.reshape(op, _tile(op, x, repeats), model.shape)
 
 
 def _tile(op: Node, x: Value, repeats: Shape) -> Value:

@@ -1,0 +1,47 @@
+"""Nothing is supported without a recorded case, and the manual lists what is supported."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+import oarlock.ops
+from oarlock.formats import read_program
+from oarlock.formats.lowering.registry import entries
+from oarlock.formats.pir import parse_pir
+from oarlock.formats.program_desc import parse_program_desc
+from oarlock.program.operator import Operator
+from tests.cases import manual
+from tests.cases.recordings import recordings
+
+UNRECORDABLE = {}
+
+
+def paddle_ops_in(recording):
+    for path, content in recording.files.items():
+        if path.endswith(("model.json", ".pdmodel", "__model__")):
+            program = (parse_pir if path.endswith(".json") else parse_program_desc)(Path(path), content)
+            for op in program.body.walk():
+                is_own_entry = (program.is_pir, op.type) in entries()
+                yield program.is_pir, op.type if is_own_entry else op.type.removesuffix("_")
+
+
+def test_every_paddle_op_has_a_case():
+    recorded = {key for recording in recordings().values() for key in paddle_ops_in(recording)}
+    assert sorted(entries().keys() - recorded) == sorted(UNRECORDABLE)
+
+
+def test_every_operator_has_a_case(tmp_path):
+    modules = [
+        importlib.import_module(f"oarlock.ops.{found.name}") for found in pkgutil.iter_modules(oarlock.ops.__path__)
+    ]
+    classes = (item for module in modules for item in vars(module).values() if isinstance(item, type))
+    missing = {item for item in classes if issubclass(item, Operator) and item.__module__.startswith("oarlock.ops.")}
+    for name, recording in recordings().items():
+        for op in read_program(recording.write_model(tmp_path / name)).body.walk():
+            missing -= set(type(op.operator).__mro__)
+    assert sorted(item.__name__ for item in missing) == ["SqueezeOnes", "Unsupported"]
+
+
+def test_the_manual_is_current():
+    page = manual.PAGE.read_text()
+    assert page == manual.updated(page), "run python -m tests.cases.manual"
