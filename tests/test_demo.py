@@ -37,7 +37,8 @@ def test_the_sample_request(model):
     assert left_to_right(outputs["boxes"]) == ["circle", "triangle"]
 
 
-def test_fresh_pictures_of_many_sizes(model):
+def test_fresh_pictures_of_many_sizes():
+    model = oarlock.load(MODELS / "shapes", device="cpu")
     rng = np.random.default_rng(1)
     found = drawn = detected = 0
     for _ in range(25):

@@ -51,7 +51,7 @@ def test_large_shapes_are_not_mistaken_for_slow_new_ones():
 
 def test_a_small_cache_does_not_hide_the_cost_of_a_new_shape():
     first_and_prompt_repeat = [request for size in range(20) for request in ((size, 30), (size, 10))]
-    evicted = [(size, 30) for size in range(20)] * 3
+    evicted = [(size, 30) for size in range(60)] * 3
     cost = analysis.new_shapes(in_turn(*first_and_prompt_repeat, *evicted), warm=[hash(((0,),))])
     assert (cost.shapes, cost.slower, cost.ratio) == (19, 19, 3)
 

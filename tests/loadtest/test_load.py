@@ -121,14 +121,15 @@ def test_errors_are_counted_by_cause_and_nothing_is_retried(loadtest, option, st
     assert (outcome.status, outcome.level["succeeded"], len(server.received)) == (status, 15, 20)
 
 
-def test_a_refused_warm_up_stops_the_test(loadtest):
+@pytest.mark.parametrize(("code", "status", "sent"), [(400, 2, 3), (500, 1, 8), (429, 1, 8)])
+def test_a_refused_warm_up_stops_the_test_but_a_failing_server_is_measured(loadtest, code, status, sent):
     async def refuse(*_):
-        return web.json_response({"error": "sides must be multiples of 32"}, status=400)
+        return web.json_response({"error": "sides must be multiples of 32"}, status=code)
 
     with FakeServer(behaviour=refuse) as server:
-        outcome = loadtest(server, SMALL)
-    assert (outcome.status, len(server.received)) == (2, 3)
-    assert "HTTP 400: sides must be multiples of 32" in outcome.output
+        outcome = loadtest(server, f"{SMALL} --requests 5")
+    assert (outcome.status, len(server.received)) == (status, sent)
+    assert f"HTTP {code}: sides must be multiples of 32" in outcome.output
 
 
 @pytest.mark.parametrize(("limit", "status"), [(450, 0), (1, 1)])

@@ -15,7 +15,8 @@ from oarlock_service.loadtest.workloads import RECENT
 from oarlock_service.sizes import MIB
 
 Array = NDArray[Any]
-MAX_PAIRS = 400
+ENOUGH_PAIRS, MAX_PAIRS = 10, 400
+NEAREST_REPEATS = 3  # later ones would bring in the drift of the machine's speed
 
 
 def percentiles(values: Array, ranks: Sequence[float]) -> list[float]:
@@ -84,21 +85,27 @@ def _groups(keys: Array) -> Iterator[Array]:
     return (order[start:stop] for start, stop in itertools.pairwise(np.r_[0, starts, len(keys)]))
 
 
-def new_shapes(samples: Samples, warm: Collection[int]) -> NewShapes | None:
-    """`warm` holds the shapes that the server has seen before these samples."""
-    rows = samples.rows()
+def _first_and_repeats(rows: Array, warm: Collection[int], longest_gap: float) -> list[tuple[float, float]]:
+    """For each new shape, the median time of its repeats and the time of its first request."""
     times = (rows["done"] - rows["sent"]) * 1e3
     pairs = []
     for members in _groups(rows["shape"]):
-        if len(members) < 2 or rows["shape"][first := members[0]] in warm or not rows["ok"][first]:
-            continue
-        later = members[1:]
-        # A repeat that was sent before the first had its answer may have waited for the same work.
-        usable = rows["ok"][later] & (rows["sent"][later] >= rows["done"][first])
-        # After many other shapes a server may have dropped this one from its cache, and pays for it again.
-        prompt = usable & (np.diff(members) <= RECENT)
-        if usable.any():
-            pairs.append((np.median(times[later[prompt if prompt.any() else usable]]), times[first]))
+        first, later = members[0], members[1:]
+        if len(later) and rows["ok"][first] and rows["shape"][first] not in warm:
+            # A repeat that was sent before the first had its answer may have waited for the same work.
+            usable = rows["ok"][later] & (rows["sent"][later] >= rows["done"][first])
+            if len(repeats := later[usable & (np.diff(members) <= longest_gap)][:NEAREST_REPEATS]):
+                pairs.append((np.median(times[repeats]), times[first]))
+    return pairs
+
+
+def new_shapes(samples: Samples, warm: Collection[int]) -> NewShapes | None:
+    """`warm` holds the shapes that the server has seen before these samples."""
+    rows = samples.rows()
+    # After many other shapes a server may have dropped one from its cache, and then a late repeat is as good as new.
+    pairs = _first_and_repeats(rows, warm, longest_gap=RECENT)
+    if len(pairs) < ENOUGH_PAIRS:
+        pairs = _first_and_repeats(rows, warm, longest_gap=math.inf)
     if not pairs:
         return None
     repeat_ms, first_ms = np.transpose(pairs)

@@ -77,7 +77,10 @@ class Client:
         await self._sessions.aclose()
 
     async def send(self, request: Request) -> Reply:
-        body = b"".join(request.chunks()) if request.length <= SMALL_BODY else _stream(request)
+        try:
+            body = b"".join(request.chunks()) if request.length <= SMALL_BODY else _stream(request)
+        except OSError as error:  # a picture that was removed during the test
+            return Reply("unreadable file", str(error).encode(errors="replace"))
         headers = {**request.headers, **self._authorization, "Content-Length": str(request.length)}
         post = self._load.post(self._route, data=body, headers=headers, allow_redirects=False)
         return await _reply(post, self._plan.timeout)

@@ -70,7 +70,7 @@ def _new_shapes(cost: NewShapes | None) -> Finding:
         return Finding(topic="new shapes", verdict="ok", text=f"A new shape costs about the same: {figures}")
     if beyond_chance:
         return Finding(topic="new shapes", verdict="warning", text=f"New shapes are slow: {figures}")
-    return Finding(topic="new shapes", verdict="note", text=f"Too noisy to judge; try --concurrency 1: {figures}")
+    return Finding(topic="new shapes", verdict="note", text=f"Too few shapes, or too much noise, to be sure: {figures}")
 
 
 def _memory(memory: Memory | None) -> Finding:

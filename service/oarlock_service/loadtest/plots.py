@@ -90,7 +90,8 @@ def _bands(axes: Axes, bands: Sequence[Band], colour: str, marker: str) -> None:
     if bands:
         at, p50, p99 = np.transpose([(band.at, band.p50, band.p99) for band in bands])
         axes.plot(at, p50, color=colour, marker=marker)
-        axes.vlines(at, p50, p99, color=colour, alpha=0.35)
+        if len(bands) == 1:  # a shade would have no width
+            axes.vlines(at, p50, p99, color=colour, alpha=0.35)
         axes.fill_between(at, p50, p99, color=colour, alpha=0.12, linewidth=0)
 
 

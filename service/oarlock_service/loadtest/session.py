@@ -117,8 +117,10 @@ class _Session:
                 await load.closed_loop(clients)
         finally:
             self._warm_ups = len(load.samples)
-        if load.samples.failures.total() == count:
-            cause = load.samples.failures.most_common(1)[0][0]
+        # A server that is failing or overloaded is what a test is there to measure. One that refuses or is gone is not.
+        refusals = [cause for cause in load.samples.failures if not cause.startswith(("HTTP 5", "HTTP 429"))]
+        if sum(load.samples.failures[cause] for cause in refusals) == count:
+            cause = refusals[0]
             refusal = Reply(cause, load.samples.examples[cause].encode())
             raise LoadTestError(f"every warm-up request failed, so no load was sent: {explain(refusal)}")
 

@@ -17,7 +17,7 @@ from oarlock_service.loadtest.findings import ms
 from oarlock_service.loadtest.load import Load
 from oarlock_service.loadtest.result import Level, Result
 
-COLUMNS = ("load", "requests", "errors", "per second", "p50 ms", "p90 ms", "p99 ms", "p99.9 ms", "max ms")
+COLUMNS = ("load", "requests", "errors", "req/s", "p50 ms", "p90 ms", "p99 ms", "p99.9 ms", "max ms")
 _COLOURS = {"ok": "green", "note": "dim", "warning": "yellow", "missed": "bold red"}
 _LOG_SECONDS = 10  # between lines, where there is no terminal to redraw
 
@@ -72,7 +72,7 @@ def print_summary(results: Sequence[Result]) -> None:
         console.print(Text.assemble("\n", (plain(result.label), "bold"), plain(f": {result.model}, {result.workload}")))
         levels = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for column in COLUMNS:
-            levels.add_column(column, justify="left" if column == "load" else "right", overflow="fold")
+            levels.add_column(column, justify="left" if column == "load" else "right", no_wrap=column == "load")
         for level in result.levels:
             levels.add_row(*cells(level))
         console.print(levels)
