@@ -15,6 +15,8 @@ from oarlock.runtime.structs import Header
 
 _KERNELS = Path(__file__).with_name("kernels")
 _STRUCTS = (Path(__file__).parents[1] / "arguments.h", _KERNELS / "structs.h")
+# Without the second, CUDA 12 takes a generic lambda for host code.
+_OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -65,9 +67,7 @@ def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -
     headers = {name.encode(): text.encode() for name, text in sources().items() if not name.endswith(".cu")}
     program = nvrtc.createProgram(sources()[module.file], module.file, list(headers.values()), list(headers))
     try:
-        nvrtc.compileProgram(
-            program, [f"--gpu-architecture={target}", "--std=c++17", f"-DREAL={module.real}", *options]
-        )
+        nvrtc.compileProgram(program, [f"--gpu-architecture={target}", f"-DREAL={module.real}", *_OPTIONS, *options])
         image = nvrtc.getCUBIN(program) if nearest == capability else nvrtc.getPTX(program)
         # CuPy drops the last byte of either, which is a zero.
         return image + b"\0", nvrtc.getProgramLog(program)
