@@ -133,9 +133,7 @@ def main() -> None:
 
     ours = next(iter(readers))
     print(f"{args.pages} pages, {sum(map(len, truth))} lines. In brackets: when spaces are ignored.\n")
-    print(
-        "| engine | ms a page | Oarlock's lead | lines as drawn | lines as Oarlock's |\n|---|--:|--:|--:|--:|"
-    )
+    print("| engine | ms a page | Oarlock's lead | lines as drawn | lines as Oarlock's |\n|---|--:|--:|--:|--:|")
     for name, pages in texts.items():
         counts = (
             f"{shared_lines(pages, other)} ({shared_lines(pages, other, ' ')}) |" for other in (truth, texts[ours])

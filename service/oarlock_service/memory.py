@@ -35,8 +35,8 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
 def tune_allocator() -> None:
     """Left alone, glibc raises its mmap threshold to the largest block freed, and bodies then stay resident."""
     if hasattr(_LIBC, "mallopt"):
-        _LIBC.mallopt(_M_MMAP_THRESHOLD, MIB)
-        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * MIB)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 

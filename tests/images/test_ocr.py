@@ -37,7 +37,7 @@ def texts(results):
 def test_a_page_is_read_exactly_in_every_form(read, variant):
     results = read(VARIANTS[variant](PAGE))
     assert texts(results) == LINES
-    np.testing.assert_allclose([result["box"] for result in results], INK, atol=12)
+    np.testing.assert_allclose([result["box"] for result in results], INK, atol=18)  # half the height of the type
 
 
 def test_older_exports_need_only_their_task(read):

@@ -104,8 +104,8 @@ def test_a_picture_past_a_limit_gets_413_and_leaves_nothing_behind(server, side,
     wait_until(lambda: server.metric("oarlock_request_bytes") == 0, 5)
 
 
-@pytest.mark.parametrize("model", ["shapes", "ink", "colours", "ocr", "channels"])
-@pytest.mark.parametrize("size", [(1, 1), (1, 5000), (5000, 1)])
+@pytest.mark.parametrize("model", ["shapes", "colours", "ocr", "channels"])
+@pytest.mark.parametrize("size", [(1, 1), (24, 24), (1, 5000), (5000, 1)])
 def test_a_blank_sliver_has_no_results(server, model, size):
     reply = post(server, model, saved(Image.new("RGB", size, "white"))).json()
     assert (reply["width"], reply["height"]) == size

@@ -110,7 +110,7 @@ class Network:
                 *before,
             )
         if recipe.task != "classification" and min(_final_size((*before, *after), 1, _MAX_LINE_WIDTH)) == 1:
-            after = (*after, Pad(steps.exactly(_MIN_SIDE, _MIN_SIDE)))  # nothing else would save a sliver
+            after = (*after, Pad(steps.exactly(_MIN_SIDE, _MIN_SIDE), fill=None))  # no step widens a sliver
         return before, after
 
 
@@ -146,10 +146,12 @@ def _apply(listed: Sequence[Step], pixels: Array, placement: Placement) -> tuple
                 target = step.rule(width, height)
                 scale = max(1, target[0]) / width, max(1, target[1]) / height
                 pixels = _resize(pixels, step, size, scale)
-            case Pad():
+            case Pad(fill=None):
+                pixels = np.pad(pixels, [(0, new_height - height), (0, new_width - width), (0, 0)], "edge")
+            case Pad(fill=tuple(fill)):
                 offset = left, top = ((new_width - width) // 2, (new_height - height) // 2) if step.centred else (0, 0)
                 padded = _planar(new_height, new_width, channels)
-                padded[...] = step.fill[:channels]
+                padded[...] = fill[:channels]
                 padded[top : top + height, left : left + width] = pixels
                 pixels = padded
             case Crop():

@@ -76,7 +76,7 @@ def darkness(feeds):
 
 def characters(feeds):
     scores = np.random.RandomState(1).rand(1, feeds["image"].shape[3] // 8, 6).astype(np.float32) ** 4
-    scores[:, [0, -1], 1] = 2  # PaddleX keeps spaces at the ends of a line
+    scores[:, [0, -1], 1] = 2  # no space at either end
     return [scores / scores.sum(axis=2, keepdims=True)]
 
 

@@ -34,6 +34,7 @@ def agrees(ours, theirs):
             "score": lambda a, b: abs(a - b) < 0.01,
             "box": lambda a, b: np.abs(np.subtract(a, b)).max() <= 1,
             "polygon": lambda a, b: max(corner_gap(a, b), corner_gap(b, a)) <= 1,
+            "text": lambda a, b: a == b.strip(),
             "area": lambda a, b: abs(a - b) <= 0.005 * b,
         }.get(key, lambda a, b: a == b)(ours[key], value)
         for key, value in theirs.items()

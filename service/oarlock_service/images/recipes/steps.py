@@ -37,7 +37,7 @@ class Resize:
 @dataclass(frozen=True)
 class Pad:
     rule: Rule
-    fill: tuple[float, ...] = (0,)
+    fill: tuple[float, ...] | None = (0,)  # None repeats the picture's edge
     centred: bool = False
 
     def size(self, width: int, height: int) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from oarlock_service.images.tasks.results import Result, outlined
 from oarlock_service.images.tasks.text_detection import find_lines, reading_order, rectangle
 from oarlock_service.images.tasks.text_recognition import recognize
 
+_BYTES_PER_CUT_PIXEL = 6  # as cut, and turned
 _UPRIGHT_COLUMN = 1.5  # a region this much higher than wide is taken for vertical text
 
 
@@ -39,9 +40,11 @@ def _read(
     lines: list[tuple[Result, Array]] = []
     upside_down = 0
     for line in find_lines(detector, pixels, detector.recipe.threshold):
-        cut = _cut_out(pixels, line.polygon)
-        flipped = orientation is not None and _likeliest(orientation, cut) == 1
-        for text in recognize(recognizer, cv2.rotate(cut, cv2.ROTATE_180) if flipped else cut, threshold):
+        with recognizer.reserve(_BYTES_PER_CUT_PIXEL * math.prod(np.ptp(line.polygon, axis=0).tolist())):
+            cut = _cut_out(pixels, line.polygon)
+            flipped = orientation is not None and _likeliest(orientation, cut) == 1
+            texts = recognize(recognizer, cv2.rotate(cut, cv2.ROTATE_180) if flipped else cut, threshold)
+        for text in texts:
             lines.append((text, line.polygon))
             upside_down += flipped
     direction = -1 if upside_down > len(lines) / 2 else 1
