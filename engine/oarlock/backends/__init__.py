@@ -49,7 +49,9 @@ def _cuda(index: int, precision: str) -> Backend:
 
 @cache
 def _cpu() -> Backend:
-    return ReferenceBackend()
+    from oarlock.backends.cpu.backend import CpuBackend
+
+    return CpuBackend()
 
 
 @cache

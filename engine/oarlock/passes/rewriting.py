@@ -7,11 +7,12 @@ from dataclasses import replace
 from oarlock.program.builder import make_op
 from oarlock.program.graph import Block, Op, Origin, Program
 from oarlock.program.operator import Operator
+from oarlock.program.rules import Guard
 from oarlock.program.values import Value
 
 
 class Rewriter:
-    """A rule changes the current op through at most one of `forward` and `replace`."""
+    """A rule changes the current op through at most one of `forward`, `replace` and `swap`."""
 
     def __init__(self, block: Block) -> None:
         self._ops: dict[Op, None] = {}
@@ -54,6 +55,20 @@ class Rewriter:
             self._remove(each)
         self._uses.update(made.reads)
         self._add(replace(made, guards=guards))
+
+    def insert(self, op: Op, operator: Operator, inputs: Sequence[Value], guards: Sequence[Guard] = ()) -> Op:
+        """Add an op whose outputs the replacement of `op` will read. It checks `guards` before its own."""
+        made = make_op(operator, inputs, op.origin)
+        made = replace(made, guards=(*guards, *made.guards))
+        self._uses.update(made.reads)
+        self._add(made)
+        return made
+
+    def swap(self, op: Op, operator: Operator, inputs: Sequence[Value]) -> None:
+        """As `replace`, for an op that reveals sizes: the new operator reveals the same, and needs no guard."""
+        self._remove(op)
+        self._uses.update(inputs)
+        self._add(replace(op, operator=operator, inputs=tuple(inputs), guards=()))
 
     def _add(self, op: Op) -> None:
         self._ops[op] = None

@@ -3,6 +3,7 @@
 //
 // Weights: for each group, panels of depth (window row, window column, input channel).
 
+#include "gather.h"
 #include "gemm.h"
 
 namespace oarlock::OARLOCK_ISA {
@@ -20,43 +21,6 @@ bool rows_are_joined(const Image& image, int64_t width) {
   return !image.data || image.row_stride == width * image.pixel_stride;
 }
 
-// Copies the windows of `count` output pixels, from (y, x) on, to rows of `stride` floats.
-void gather(const ConvArguments& conv, int64_t n, int64_t y, int64_t x, int64_t count, int64_t first_channel,
-            float* rows, int64_t stride) {
-  const Window window = conv.window;
-  const int64_t channels = conv.input_channels, pixel_stride = conv.input.pixel_stride;
-  const float* gate = conv.gate ? conv.gate + n * conv.gate_stride + first_channel : nullptr;
-  const bool taps_adjoin = !gate && window.dilation_x == 1 && pixel_stride == channels;
-  y += x / conv.output_width;
-  x %= conv.output_width;
-  for (int64_t pixel = 0; pixel < count; ++pixel, rows += stride) {
-    const int64_t left = x * window.stride_x - window.pad_left;
-    float* target = rows;
-    for (int64_t ky = 0; ky < window.height; ++ky) {
-      const int64_t iy = y * window.stride_y - window.pad_top + ky * window.dilation_y;
-      const bool row_inside = iy >= 0 && iy < conv.input_height;
-      if (row_inside && taps_adjoin && left >= 0 && left + window.width <= conv.input_width) {
-        copy_floats(target, pixel_at(conv.input, n, iy, left) + first_channel, window.width * channels);
-        target += window.width * channels;
-        continue;
-      }
-      for (int64_t kx = 0; kx < window.width; ++kx, target += channels) {
-        const int64_t ix = left + kx * window.dilation_x;
-        if (!row_inside || ix < 0 || ix >= conv.input_width) {
-          fill_floats(target, 0.f, channels);
-          continue;
-        }
-        const float* source = pixel_at(conv.input, n, iy, ix) + first_channel;
-        for_vectors(channels, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
-          const Vec value = load(source + c, lanes);
-          store(target + c, gate ? value * load(gate + c, lanes) : value, lanes);
-        });
-      }
-    }
-    if (++x == conv.output_width) x = 0, ++y;
-  }
-}
-
 // A block should stay in the first-level cache if the weights are few, and must be long enough to repay fetching
 // them if they are many.
 int64_t rows_per_block(int64_t length, int64_t depth, int64_t columns) {
@@ -72,7 +36,7 @@ int64_t rows_per_block(int64_t length, int64_t depth, int64_t columns) {
 void conv(const ConvArguments& conv, Team& team) {
   if (!conv.batch || !conv.output_height || !conv.output_width || !conv.output_channels) return;
   const int64_t depth = conv.window.height * conv.window.width * conv.input_channels, width = conv.output_width;
-  const bool in_place = is_pointwise(conv) && !conv.gate;
+  const bool in_place = is_pointwise(conv) && !conv.gate && conv.input_channel_stride == 1;
   // A line is a run of evenly spaced output pixels: a whole picture if the strides allow, or else one row.
   const bool joined = rows_are_joined(conv.output, width) && rows_are_joined(conv.epilogue.residual_before, width) &&
                       rows_are_joined(conv.epilogue.residual_after, width) &&
@@ -80,7 +44,6 @@ void conv(const ConvArguments& conv, Team& team) {
   const int64_t lines = joined ? 1 : conv.output_height, length = joined ? conv.output_height * width : width;
   const int64_t block_rows = rows_per_block(length, std::max<int64_t>(depth, 1), conv.output_channels);
   const int64_t blocks_per_line = divide_up(length, block_rows);
-  const int64_t gathered_stride = (divide_up(depth, kLanes) | 1) * kLanes;  // odd, to spread over the cache's sets
   const Panels panels(conv.output_channels, depth);
   const bool split_weights = conv.output_channels > conv.batch * lines * length;
   const Schedule schedule(conv.groups * conv.batch * lines * blocks_per_line, panels.count, split_weights, team);
@@ -92,19 +55,23 @@ void conv(const ConvArguments& conv, Team& team) {
       const int64_t x = block % blocks_per_line * block_rows, line = block / blocks_per_line;
       const int64_t y = line % lines, n = line / lines % conv.batch, group = line / lines / conv.batch;
       const float* weights = conv.weights + group * panels.padded_columns() * depth;
-      Product product{tasks.workspace,
-                      gathered_stride,
-                      weights + panels.first_column(panel) * depth,
-                      panels.padded_width(panel),
-                      std::min(block_rows, length - x),
-                      depth,
-                      panels.columns_in(panel),
-                      weights + panels.first_column(next_panel) * depth};
+      Product product{.a = tasks.workspace,
+                      .a_stride = gathered_stride(depth),
+                      .panel = weights + panels.first_column(panel) * depth,
+                      .paired = panels.paired(panel),
+                      .rows = std::min(block_rows, length - x),
+                      .depth = depth,
+                      .columns = panels.columns_in(panel)};
+      product.upcoming[0] = {weights + panels.first_column(next_panel) * depth,
+                             panels.padded_width(next_panel) * depth};
       if (in_place) {
         product.a = pixel_at(conv.input, n, y, x) + group * conv.input_channels;
         product.a_stride = conv.input.pixel_stride;
+        // Each panel fetches its share of the next block.
+        const int64_t share = std::min(block_rows, length - x - product.rows) * product.a_stride / panels.count;
+        if (share > 0) product.upcoming[1] = {product.a + block_rows * product.a_stride + panel * share, share};
       } else if (block != gathered_block) {
-        gather(conv, n, y, x, product.rows, group * conv.input_channels, tasks.workspace, gathered_stride);
+        gather(conv, n, y, x, product.rows, group * conv.input_channels, tasks.workspace);
         gathered_block = block;
       }
       const int64_t channel = group * conv.output_channels + panels.first_column(panel);

@@ -1,5 +1,5 @@
-// Depthwise convolution. A vector holds adjacent channels, and a tile a few adjacent pixels, so that each input that
-// is loaded serves every window that covers it.
+// Depthwise convolution. A vector holds adjacent channels, and a tile a few adjacent pixels of one or two rows, so
+// that each input that is loaded serves every window that covers it.
 //
 // Weights: (vector of channels, window row, window column, lane), padded with zeros to whole vectors.
 
@@ -8,116 +8,136 @@
 namespace oarlock::OARLOCK_ISA {
 namespace {
 
-// The rows of the window that fall inside the picture, for one row of the output.
-struct Row {
-  const float* input;  // the first such row
-  const float* weights;
-  int64_t taps;
-  int64_t input_step;  // between two of them
-  int64_t pixel_stride, width, channels, weights_per_vector;
-  int64_t pad_left;
+constexpr int kBandRows = kRegisters >= 32 ? 2 : 1;
+
+// Rows of the output that are computed together. Input rows are counted from the top of the upper row's window: those
+// in [first, shared) serve the upper row only, those in [shared, lower) both, and those in [lower, end) the lower only.
+struct Band {
+  const ConvArguments& conv;
+  int64_t rows;
+  int64_t start;  // the offset in the input of row `first`, at the left end of the padding
+  int64_t first, shared, lower, end;
+  Sink sinks[2];
 };
 
-// Computes `Pixels` output pixels from column x on. `Inside` promises whole vectors and no padding.
+// Computes `Pixels` columns from x on. `Inside` promises whole vectors and no padding to the left or right.
 template <int Width, int Stride, int Pixels, bool Inside>
-INLINE void slide_vector(const Row& row, const Sink& sink, int64_t x, int64_t c) {
-  const Lanes lanes(Inside ? kLanes : row.channels - c);
-  const int64_t left = x * Stride - row.pad_left, pixel_stride = row.pixel_stride;
-  const uint64_t width = row.width;
-  const float* weights = row.weights + c / kLanes * row.weights_per_vector;
-  int64_t start = left * pixel_stride + c;
-  Vec sums[Pixels][1];
-  UNROLL for (int p = 0; p < Pixels; ++p) sums[p][0] = Vec{};
-  for (int64_t tap = 0; tap < row.taps; ++tap, start += row.input_step, weights += Width * kLanes) {
-    Vec w[Width];
-    UNROLL for (int kx = 0; kx < Width; ++kx) w[kx] = load(weights + kx * kLanes);
-    int64_t offset = start;
-    UNROLL for (int column = 0; column < (Pixels - 1) * Stride + Width; ++column, offset += pixel_stride) {
-      Vec value = Inside || uint64_t(left + column) < width ? load(row.input + offset, lanes) : Vec{};
-      keep_in_register(value);
-      UNROLL for (int p = 0; p < Pixels; ++p) {
-        const int kx = column - p * Stride;
-        if (kx >= 0 && kx < Width) sums[p][0] = fma(value, w[kx], sums[p][0]);
+INLINE void slide_vector(const Band& band, int64_t x, int64_t c) {
+  const ConvArguments& conv = band.conv;
+  const Lanes lanes(Inside ? kLanes : conv.output_channels - c);
+  const int64_t left = x * Stride - conv.window.pad_left, pixel_stride = conv.input.pixel_stride;
+  const uint64_t width = conv.input_width;
+  const float* weights = conv.weights + c * conv.window.height * Width;
+  const float* row = conv.input.data;
+  advance(row, band.start + x * Stride * pixel_stride + c);
+  Vec sums[2][Pixels][1];
+  UNROLL for (int p = 0; p < Pixels; ++p)
+    sums[0][p][0] = sums[1][p][0] = Vec{};
+
+  // Adds input rows [begin, end) to output rows [from, to).
+  const auto accumulate = [&](int64_t begin, int64_t end, int from, int to) INLINE_LAMBDA {
+    for (int64_t tap = begin; tap < end; ++tap, advance(row, conv.input.row_stride)) {
+      Vec w[2][Width];
+      UNROLL for (int r = from; r < to; ++r) {
+        const float* taps = weights + (tap - r * conv.window.stride_y) * Width * kLanes;
+        UNROLL for (int kx = 0; kx < Width; ++kx)
+          w[r][kx] = load(taps + kx * kLanes);
       }
-    }
-  }
-  sink.write(sums, x, c, lanes);
-}
-
-template <int Width, int Stride, int Pixels>
-NOINLINE int64_t slide_tiles(const Row& row, const Sink& sink, int64_t x, int64_t end) {
-  for (; x + Pixels <= end; x += Pixels) {
-    const int64_t left = x * Stride - row.pad_left;
-    int64_t c = 0;
-    if (left >= 0 && left + (Pixels - 1) * Stride + Width <= row.width) {
-      for (; c + kLanes <= row.channels; c += kLanes) slide_vector<Width, Stride, Pixels, true>(row, sink, x, c);
-    }
-    for (; c < row.channels; c += kLanes) slide_vector<Width, Stride, Pixels, false>(row, sink, x, c);
-  }
-  return x;
-}
-
-template <int Width, int Stride>
-void slide(const Row& row, const Window&, const Sink& sink, int64_t end) {
-  int64_t x = slide_tiles<Width, Stride, 8>(row, sink, 0, end);
-  x = slide_tiles<Width, Stride, 4>(row, sink, x, end);
-  x = slide_tiles<Width, Stride, 2>(row, sink, x, end);
-  slide_tiles<Width, Stride, 1>(row, sink, x, end);
-}
-
-// Any width, stride and dilation.
-void slide_any(const Row& row, const Window& window, const Sink& sink, int64_t end) {
-  constexpr int kPixels = 4;
-  for (int64_t x = 0; x < end; x += kPixels) {
-    for (int64_t c = 0; c < row.channels; c += kLanes) {
-      const Lanes lanes(row.channels - c);
-      const float* weights = row.weights + c / kLanes * row.weights_per_vector;
-      Vec sums[kPixels][1] = {};
-      for (int64_t tap = 0; tap < row.taps; ++tap) {
-        const float* input = row.input + tap * row.input_step + c;
-        for (int64_t kx = 0; kx < window.width; ++kx, weights += kLanes) {
-          UNROLL for (int p = 0; p < kPixels; ++p) {
-            const int64_t ix = (x + p) * window.stride_x - row.pad_left + kx * window.dilation_x;
-            if (ix < 0 || ix >= row.width) continue;
-            sums[p][0] = fma(load(input + ix * row.pixel_stride, lanes), load(weights), sums[p][0]);
+      const float* pixel = row;
+      UNROLL for (int column = 0; column < (Pixels - 1) * Stride + Width; ++column, advance(pixel, pixel_stride)) {
+        Vec value = Inside || __builtin_expect(uint64_t(left + column) < width, 1) ? load(pixel, lanes) : Vec{};
+        keep_in_register(value);
+        UNROLL for (int r = from; r < to; ++r) {
+          UNROLL for (int p = 0; p < Pixels; ++p) {
+            const int kx = column - p * Stride;
+            if (kx >= 0 && kx < Width) sums[r][p][0] = fma(value, w[r][kx], sums[r][p][0]);
           }
         }
       }
-      sink.write(sums, x, c, lanes, end - x);
     }
+  };
+  accumulate(band.first, band.shared, 0, 1);
+  if constexpr (kBandRows == 2) {
+    accumulate(band.shared, band.lower, 0, 2);
+    accumulate(band.lower, band.end, 1, 2);
   }
+  const int64_t pixels = Inside ? Pixels : conv.output_width - x;
+  band.sinks[0].write(sums[0], x, c, lanes, pixels);
+  if (kBandRows == 2 && band.rows == 2) band.sinks[1].write(sums[1], x, c, lanes, pixels);
 }
 
-auto choose_slide(const Window& window) {
-  if (window.dilation_x == 1 && window.stride_x <= 2) {
-    if (window.width == 3) return window.stride_x == 1 ? slide<3, 1> : slide<3, 2>;
-    if (window.width == 5) return window.stride_x == 1 ? slide<5, 1> : slide<5, 2>;
+template <int Width, int Stride>
+void slide(const Band& band) {
+  const ConvArguments& conv = band.conv;
+  const int64_t channels = conv.output_channels;
+  int64_t x = 0;
+  for (; x + 4 < conv.output_width; x += 8) {
+    const int64_t left = x * Stride - conv.window.pad_left;
+    int64_t c = 0;
+    if (left >= 0 && left + 7 * Stride + Width <= conv.input_width && x + 8 <= conv.output_width) {
+      for (; c + kLanes <= channels; c += kLanes) slide_vector<Width, Stride, 8, true>(band, x, c);
+    }
+    for (; c < channels; c += kLanes) slide_vector<Width, Stride, 8, false>(band, x, c);
   }
-  return slide_any;
+  for (int64_t c = 0; x < conv.output_width && c < channels; c += kLanes)
+    slide_vector<Width, Stride, 4, false>(band, x, c);
+}
+
+void slide_band(const ConvArguments& conv, int64_t n, int64_t y, int64_t rows) {
+  const Window& window = conv.window;
+  const int64_t top = y * window.stride_y - window.pad_top, first = std::max<int64_t>(-top, 0);
+  const int64_t end = std::max(first, std::min(window.height + (rows - 1) * window.stride_y, conv.input_height - top));
+  const Band band{
+      conv,
+      rows,
+      n * conv.input.batch_stride + (top + first) * conv.input.row_stride - window.pad_left * conv.input.pixel_stride,
+      first,
+      rows == 2 ? std::clamp(window.stride_y, first, end) : end,
+      std::clamp(window.height, first, end),
+      end,
+      {Sink(conv.output, conv.epilogue, n, y, 0, 0), Sink(conv.output, conv.epilogue, n, y + rows - 1, 0, 0)}};
+  if (window.width == 3) return window.stride_x == 1 ? slide<3, 1>(band) : slide<3, 2>(band);
+  return window.stride_x == 1 ? slide<5, 1>(band) : slide<5, 2>(band);
+}
+
+// Any window.
+void convolve_row(const ConvArguments& conv, int64_t n, int64_t y) {
+  constexpr int kPixels = 4;
+  const Window& window = conv.window;
+  const Sink sink(conv.output, conv.epilogue, n, y, 0, 0);
+  for (int64_t x = 0; x < conv.output_width; x += kPixels) {
+    for (int64_t c = 0; c < conv.output_channels; c += kLanes) {
+      const Lanes lanes(conv.output_channels - c);
+      Vec sums[kPixels][1] = {};
+      for (int64_t ky = 0; ky < window.height; ++ky) {
+        const int64_t iy = y * window.stride_y - window.pad_top + ky * window.dilation_y;
+        if (iy < 0 || iy >= conv.input_height) continue;
+        for (int64_t kx = 0; kx < window.width; ++kx) {
+          const Vec weight = load(conv.weights + c * window.height * window.width + (ky * window.width + kx) * kLanes);
+          UNROLL for (int p = 0; p < kPixels; ++p) {
+            const int64_t ix = (x + p) * window.stride_x - window.pad_left + kx * window.dilation_x;
+            if (ix < 0 || ix >= conv.input_width) continue;
+            sums[p][0] = fma(load(pixel_at(conv.input, n, iy, ix) + c, lanes), weight, sums[p][0]);
+          }
+        }
+      }
+      sink.write(sums, x, c, lanes, conv.output_width - x);
+    }
+  }
 }
 
 }  // namespace
 
 void depthwise(const ConvArguments& conv, Team& team) {
   const Window& window = conv.window;
-  const auto slide_row = choose_slide(window);
-  const int64_t row_size = std::max<int64_t>(conv.output_width * conv.output_channels, 1);
-  team.for_ranges(conv.batch * conv.output_height, kTaskElements / row_size, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t n = index / conv.output_height, y = index % conv.output_height;
-      const int64_t top = y * window.stride_y - window.pad_top;
-      const int64_t first = top < 0 ? divide_up(-top, window.dilation_y) : 0;
-      const int64_t taps = std::min(window.height, divide_up(conv.input_height - top, window.dilation_y)) - first;
-      const Row row{taps > 0 ? pixel_at(conv.input, n, top + first * window.dilation_y, 0) : nullptr,
-                    conv.weights + first * window.width * kLanes,
-                    taps,
-                    window.dilation_y * conv.input.row_stride,
-                    conv.input.pixel_stride,
-                    conv.input_width,
-                    conv.output_channels,
-                    window.height * window.width * kLanes,
-                    window.pad_left};
-      slide_row(row, window, Sink(conv.output, conv.epilogue, n, y, 0, 0), conv.output_width);
+  const bool slides = (window.width == 3 || window.width == 5) && window.stride_x <= 2 && window.dilation_x == 1 &&
+                      window.dilation_y == 1 && window.stride_y <= window.height;
+  const int64_t band_rows = slides ? kBandRows : 1, bands = divide_up(conv.output_height, band_rows);
+  const int64_t band_size = std::max<int64_t>(band_rows * conv.output_width * conv.output_channels, 1);
+  team.for_ranges(conv.batch * bands, kTaskElements / band_size, [&](int64_t begin, int64_t end) {
+    for (int64_t band = begin; band < end; ++band) {
+      const int64_t n = band / bands, y = band % bands * band_rows;
+      slides ? slide_band(conv, n, y, std::min(band_rows, conv.output_height - y)) : convolve_row(conv, n, y);
     }
   });
 }

@@ -29,19 +29,26 @@ struct Sink {
         alpha(epilogue.alpha),
         beta(epilogue.beta) {}
 
+  INLINE void next_row(const Image& image, const Epilogue& epilogue) {
+    advance(output, image.row_stride);
+    if (before) advance(before, epilogue.residual_before.row_stride);
+    if (after) advance(after, epilogue.residual_after.row_stride);
+  }
+
   // Finishes the first `rows` pixels of a tile that starts `pixel` pixels and `channel` channels further on.
   // `last` selects the lanes of each pixel's last vector.
   template <int Rows, int Vectors>
   INLINE void write(Vec (&tile)[Rows][Vectors], int64_t pixel, int64_t channel, Lanes last, int64_t rows = Rows) const {
     const auto lanes = [&](int v) INLINE_LAMBDA { return v == Vectors - 1 ? last : Lanes(kLanes); };
-    const auto per_channel = [&](const float* values, int v) INLINE_LAMBDA {
-      return load(values + channel + v * kLanes, lanes(v));
-    };
+    const auto per_channel = [&](const float* values, int v)
+                                 INLINE_LAMBDA { return load(values + channel + v * kLanes, lanes(v)); };
     const auto each_stored = [&](auto* data, int64_t stride, auto visit) INLINE_LAMBDA {
       data += pixel * stride + channel;
       UNROLL for (int row = 0; row < Rows; ++row) {
         if (row >= rows) break;
-        UNROLL for (int v = 0; v < Vectors; ++v) visit(tile[row][v], data + row * stride + v * kLanes, lanes(v));
+        UNROLL for (int v = 0; v < Vectors; ++v)
+          visit(tile[row][v], data + v * kLanes, lanes(v));
+        advance(data, stride);
       }
     };
     const auto add = [](Vec& value, const float* source, Lanes used) INLINE_LAMBDA { value += load(source, used); };
@@ -49,7 +56,8 @@ struct Sink {
     if (bias) {
       UNROLL for (int v = 0; v < Vectors; ++v) {
         const Vec term = per_channel(bias, v);
-        UNROLL for (int row = 0; row < Rows; ++row) tile[row][v] += term;
+        UNROLL for (int row = 0; row < Rows; ++row)
+          tile[row][v] += term;
       }
     }
     if (before) each_stored(before, before_stride, add);
@@ -57,11 +65,13 @@ struct Sink {
     if (scale || shift) {
       UNROLL for (int v = 0; v < Vectors; ++v) {
         const Vec factor = scale ? per_channel(scale, v) : splat(1.f), term = shift ? per_channel(shift, v) : Vec{};
-        UNROLL for (int row = 0; row < Rows; ++row) tile[row][v] = fma(tile[row][v], factor, term);
+        UNROLL for (int row = 0; row < Rows; ++row)
+          tile[row][v] = fma(tile[row][v], factor, term);
       }
     }
     if (after) each_stored(after, after_stride, add);
-    each_stored(output, output_stride, [](Vec value, float* target, Lanes used) INLINE_LAMBDA { store(target, value, used); });
+    each_stored(output, output_stride,
+                [](Vec value, float* target, Lanes used) INLINE_LAMBDA { store(target, value, used); });
   }
 
   float* output;

@@ -1,4 +1,4 @@
-// Elementary functions and activations on vectors, good to a few units in the last place. NaN stays NaN.
+// Elementary functions and activations on vectors, good to about one part in a million. NaN stays NaN.
 #pragma once
 
 #include "arguments.h"
@@ -20,29 +20,27 @@ INLINE Vec polynomial(Vec x, float first, Rest... rest) {
   }
 }
 
-// x * 2^n, for whole n of at most 252 in magnitude.
-INLINE Vec scale_by_power_of_two(Vec x, Vec n) {
+// 2^x = 2^floor(x) * 2^fraction
+INLINE Vec exp2(Vec x) {
+  const auto power = [](Vec fraction) INLINE_LAMBDA {  // a minimax polynomial
+    return polynomial(fraction, 1.f, 0.693151312f, 0.24016445f, 0.055799915f, 0.00901702776f, 0.00186713127f);
+  };
 #if defined(__AVX512F__)
-  return _mm512_scalef_ps(x, n);
+  return _mm512_scalef_ps(power(_mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)), x);
 #else
-  using Bits = uint32_t __attribute__((vector_size(sizeof(Vec))));
-  const IntVec whole = __builtin_convertvector(n, IntVec), half = whole >> 1;
-  return x * Vec((Bits(half) + 127) << 23) * Vec((Bits(whole) - Bits(half) + 127) << 23);
+  // The exponent fields 0 and 255 make zero and infinity.
+  const Vec inside = clip(x, splat(-127.f), splat(128.f));
+  IntVec whole = __builtin_convertvector(inside, IntVec);
+  whole += __builtin_convertvector(whole, Vec) > inside;
+  return power(inside - __builtin_convertvector(whole, Vec)) * Vec(((whole + 127) & 255) << 23);
 #endif
 }
 
-// e^x = 2^n * e^r, where |r| <= ln(2) / 2.
-INLINE Vec exp(Vec x) {
-  constexpr float kRounder = 0x1.8p23f;  // adding it leaves no bits for a fraction
-  x = clip(x, splat(-104.f), splat(89.f));
-  const Vec n = fma(x, splat(1.44269504f), splat(kRounder)) - kRounder;
-  const Vec r = fma(n, splat(-1.42860682e-6f), fma(n, splat(-0.693145752f), x));
-  const Vec power = polynomial(r, 1.f, 0.999999706f, 0.499991473f, 0.166676387f, 0.041898232f, 0.00829025909f);  // minimax
-  return scale_by_power_of_two(power, n);
-}
+constexpr float kLog2E = 1.44269504f;
 
-INLINE Vec sigmoid(Vec x) { return 1.f / (1.f + exp(-x)); }
-INLINE Vec swish(Vec x) { return x / (1.f + exp(-x)); }
+INLINE Vec exp(Vec x) { return exp2(x * kLog2E); }
+INLINE Vec sigmoid(Vec x) { return 1.f / (1.f + exp2(x * -kLog2E)); }
+INLINE Vec swish(Vec x) { return x / (1.f + exp2(x * -kLog2E)); }
 INLINE Vec hard_sigmoid(Vec x, Vec slope, Vec offset) { return clip(fma(x, slope, offset), Vec{}, splat(1.f)); }
 
 INLINE Vec tanh(Vec x) {
@@ -66,12 +64,18 @@ INLINE Vec mish(Vec x) {
   return x * (n / (n + 2.f));
 }
 
-// Applies any activation in place. It is for those too rare to be worth a copy inside every kernel.
-NOINLINE inline void activate_in_memory(Vec* values, int count, int activation, float alpha, float beta) {
-  const auto apply = [&](auto function) {
-    for (int index = 0; index < count; ++index) values[index] = function(values[index]);
-  };
+// Calls apply(function) with the function of a vector that an Activation names.
+template <class Apply>
+INLINE void with_activation(int activation, float alpha, float beta, const Apply& apply) {
   switch (activation) {
+    case kIdentity:
+      return apply([](Vec x) { return x; });
+    case kRelu:
+      return apply([](Vec x) { return max(Vec{}, x); });
+    case kClip:
+      return apply([&](Vec x) { return clip(x, splat(alpha), splat(beta)); });
+    case kHardSwish:
+      return apply([&](Vec x) { return x * hard_sigmoid(x, splat(alpha), splat(beta)); });
     case kLeakyRelu:
       return apply([&](Vec x) { return x < 0.f ? x * alpha : x; });
     case kHardSigmoid:
@@ -91,11 +95,19 @@ NOINLINE inline void activate_in_memory(Vec* values, int count, int activation, 
   }
 }
 
+NOINLINE inline void activate_in_memory(Vec* values, int count, int activation, float alpha, float beta) {
+  with_activation(activation, alpha, beta, [&](auto function) {
+    for (int index = 0; index < count; ++index) values[index] = function(values[index]);
+  });
+}
+
+// Only the cheap activations are worth a copy inside every kernel.
 template <int Rows, int Vectors>
 INLINE void activate(Vec (&tile)[Rows][Vectors], int activation, float alpha, float beta) {
   const auto apply = [&](auto function) INLINE_LAMBDA {
     UNROLL for (int row = 0; row < Rows; ++row) {
-      UNROLL for (int v = 0; v < Vectors; ++v) tile[row][v] = function(tile[row][v], row * Vectors + v);
+      UNROLL for (int v = 0; v < Vectors; ++v)
+        tile[row][v] = function(tile[row][v], row * Vectors + v);
     }
   };
   if (activation == kIdentity) return;

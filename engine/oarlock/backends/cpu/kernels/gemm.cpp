@@ -19,37 +19,59 @@ INLINE Vec add_neighbours(Vec low, Vec high) {
   return shuffle(low, high, lane_numbers() * 2) + shuffle(low, high, lane_numbers() * 2 + 1);
 }
 
-// Computes the tiles of `Rows` rows that fit from `row` on, and returns the first row that is left.
+// Computes `tiles` tiles of `Rows` rows each, from `row` on.
 template <int Rows, int Vectors, Form form>
-NOINLINE int64_t multiply_tiles(const Product& product, const Sink& sink, int64_t row) {
+NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t row, int64_t tiles) {
   constexpr int kStep = form == Form::kPaired ? 2 : 1;
   constexpr int kResultVectors = form == Form::kPaired ? 2 : Vectors;
   const Lanes last(product.columns - (kResultVectors - 1) * kLanes);
-  const int64_t a_stride = product.a_stride, depth = product.depth, panel_step = product.panel_stride * kStep;
+  const int64_t a_stride = product.a_stride, depth = product.depth;
   const int64_t* const offsets = product.a_offsets;
 
-  for (; row + Rows <= product.rows; row += Rows) {
+  // Only the first call for a product fetches ahead: at most a cache line of each stream in each turn of the loop.
+  const char* fetched[2];
+  int64_t pace[2];
+  UNROLL for (int s = 0; s < 2; ++s) {
+    const Upcoming& upcoming = product.upcoming[s];
+    const bool fetching = upcoming.count > 0 && row == 0 && depth >= 2 * kStep;
+    fetched[s] = reinterpret_cast<const char*>(fetching ? upcoming.data : product.panel);
+    pace[s] =
+        fetching ? std::min<int64_t>(64, divide_up(upcoming.count * sizeof(float), tiles * (depth / (2 * kStep)))) : 0;
+  }
+
+  for (; tiles > 0; --tiles, row += Rows) {
     Vec sums[Rows][Vectors];
     UNROLL for (int r = 0; r < Rows; ++r) {
-      UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vec{};
+      UNROLL for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = Vec{};
     }
     const float* a = product.a + row * a_stride;
     const float* b = product.panel;
-    // Each of the first tiles fetches its part of the upcoming weights, one vector a step.
-    const int64_t part = row / Rows;
-    const float* upcoming = product.upcoming && part < Vectors ? product.upcoming + part * depth / kStep * kLanes : b;
-
-#pragma GCC unroll 2
-    for (int64_t k = 0; k < depth; k += kStep, b += panel_step, upcoming += kLanes) {
-      __builtin_prefetch(upcoming, 0, 2);
-      const float* column = form == Form::kOffsets ? a + offsets[k] : a + k;
+    const auto step = [&](int64_t k) INLINE_LAMBDA {
+      // Two pointers and multiples of one stride reach eight rows, which leaves registers for the rest.
+      const float* halves[2] = {form == Form::kOffsets ? a + offsets[k] : a + k};
+      advance(halves[0], 0);
+      halves[1] = halves[0];
+      if (Rows > 4) advance(halves[1], 4 * a_stride);
       Vec weights[Vectors];
-      UNROLL for (int v = 0; v < Vectors; ++v) weights[v] = load(b + v * kLanes);
+      UNROLL for (int v = 0; v < Vectors; ++v, b += kLanes)
+        weights[v] = load(b);
       UNROLL for (int r = 0; r < Rows; ++r) {
-        const Vec x = form == Form::kPaired ? splat_pair(column + r * a_stride) : splat(column[r * a_stride]);
-        UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(x, weights[v], sums[r][v]);
+        const float* element = halves[r / 4] + r % 4 * a_stride;
+        const Vec x = form == Form::kPaired ? splat_pair(element) : splat(*element);
+        UNROLL for (int v = 0; v < Vectors; ++v)
+          sums[r][v] = fma(x, weights[v], sums[r][v]);
+      }
+    };
+    int64_t k = 0;
+    for (; k + 2 * kStep <= depth; k += 2 * kStep) {
+      UNROLL for (int s = 0; s < 2; ++s) {
+        __builtin_prefetch(fetched[s], 0, 2);
+        advance(fetched[s], pace[s]);
+        step(k + s * kStep);
       }
     }
+    if (k < depth) step(k);
 
     if constexpr (form == Form::kPaired) {
       Vec results[Rows][2];
@@ -62,16 +84,23 @@ NOINLINE int64_t multiply_tiles(const Product& product, const Sink& sink, int64_
       sink.write(sums, row, 0, last);
     }
   }
-  return row;
 }
 
 template <int Vectors, Form form>
 void multiply_rows(const Product& product, const Sink& sink) {
   constexpr int kFitting = (kRegisters - Vectors - 1) / Vectors;
   constexpr int kRows = kFitting >= 8 ? 8 : kFitting >= 6 ? 6 : 4;
-  int64_t row = multiply_tiles<kRows, Vectors, form>(product, sink, 0);
-  if (row + kRows / 2 <= product.rows) row = multiply_tiles<kRows / 2, Vectors, form>(product, sink, row);
-  if (row < product.rows) multiply_tiles<1, Vectors, form>(product, sink, row);
+  const int64_t rows = product.rows, rest = rows % kRows;
+  if (rows >= kRows) multiply_tiles<kRows, Vectors, form>(product, sink, 0, rows / kRows);
+  // The rows that are left take the smallest tile that covers them, reaching back over finished ones.
+  if (rest > kRows / 2 && rows > kRows) {
+    multiply_tiles<kRows, Vectors, form>(product, sink, rows - kRows, 1);
+  } else if (rest > 1 && rows >= kRows / 2) {
+    if (rest > kRows / 2) multiply_tiles<kRows / 2, Vectors, form>(product, sink, 0, 1);
+    multiply_tiles<kRows / 2, Vectors, form>(product, sink, rows - kRows / 2, 1);
+  } else if (rest > 0) {
+    multiply_tiles<1, Vectors, form>(product, sink, rows - rest, rest);
+  }
 }
 
 template <Form form, int Vectors = kPanelVectors>
@@ -87,7 +116,7 @@ void multiply_columns(const Product& product, const Sink& sink) {
 void multiply(const Product& product, const Sink& sink) {
   if (product.a_offsets) return multiply_columns<Form::kOffsets>(product, sink);
   if constexpr (kLanes == 16) {
-    if (product.panel_stride % kLanes) return multiply_rows<3, Form::kPaired>(product, sink);
+    if (product.paired) return multiply_rows<3, Form::kPaired>(product, sink);
   }
   multiply_columns<Form::kPlain>(product, sink);
 }

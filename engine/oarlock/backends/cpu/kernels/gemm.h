@@ -25,25 +25,35 @@ struct Panels {
     if (kLanes == 16 && rest > 16 && rest <= 24 && depth % 2 == 0) last_width = 24;
   }
 
+  static Panels unpaired(int64_t columns) { return Panels(columns, 1); }
+
   int64_t first_column(int64_t panel) const { return panel * width; }
   int64_t columns_in(int64_t panel) const { return std::min(width, columns - panel * width); }
   int64_t padded_width(int64_t panel) const { return panel == count - 1 ? last_width : width; }
+  bool paired(int64_t panel) const { return padded_width(panel) % kLanes != 0; }
   int64_t padded_columns() const { return (count - 1) * width + last_width; }
 
   int64_t columns, count, width, last_width;
 };
 
-struct Product {
-  const float* a;  // element (row, k) is a[row * a_stride + k], or a[row * a_stride + a_offsets[k]]
-  int64_t a_stride;
-  const float* panel;
-  int64_t panel_stride;  // the padded width, which is no multiple of kLanes only for a paired panel
-  int64_t rows, depth, columns;
-  const float* upcoming = nullptr;  // weights to draw into the cache meanwhile: as many as this panel holds
-  const int64_t* a_offsets = nullptr;
+// Memory that will be wanted soon.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t count = 0;
 };
 
-// Each result is summed in the order of k, whatever `rows` is.
+struct Product {
+  const float* a = nullptr;  // element (row, k) is a[row * a_stride + k], or a[row * a_stride + a_offsets[k]]
+  int64_t a_stride = 0;
+  const int64_t* a_offsets = nullptr;
+  const float* panel = nullptr;
+  bool paired = false;
+  int64_t rows = 0, depth = 0, columns = 0;
+  Upcoming upcoming[2] = {};  // drawn into the cache at an even pace, behind the arithmetic
+};
+
+// Each result is summed in the order of k, whatever `rows` is. Some rows may be written twice, so the output must not
+// overlap what is read.
 void multiply(const Product& product, const Sink& sink);
 
 // Numbers the tasks (block of rows, panel) so that a participant's range shares as much as it can. The panels of a

@@ -20,8 +20,6 @@
 namespace oarlock {
 namespace {
 
-enum Status { kDone = 0, kIndexOutOfRange = 1, kOutOfMemory = 2 };
-
 constexpr int kMaxWorkers = 255;
 
 // Long enough to bridge a small kernel that runs on one thread, and short enough not to eat a container's CPU quota.
@@ -92,7 +90,9 @@ class Bell {
 
   void ring() {
     if (!asleep_ || !asleep_.exchange(false)) return;
-    { std::lock_guard lock(mutex_); }
+    {
+      std::lock_guard lock(mutex_);
+    }
     rung_.notify_one();
   }
 
@@ -103,8 +103,8 @@ class Bell {
 };
 
 float* map_workspace() {
-  void* memory =
-      mmap(nullptr, kWorkspaceFloats * sizeof(float), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* memory = mmap(nullptr, (kWorkspaceFloats + kChainFloats) * sizeof(float), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return memory == MAP_FAILED ? nullptr : static_cast<float*>(memory);
 }
 
@@ -231,7 +231,7 @@ int launch_on_cpu(void* function, unsigned, unsigned, unsigned, unsigned, unsign
                   void** parameters, void**) {
   Team& team = *static_cast<Team*>(stream);
   reinterpret_cast<void (*)(const void*, Team&)>(function)(parameters[0], team);
-  return team.refused() ? kIndexOutOfRange : kDone;
+  return team.status();
 }
 
 }  // namespace
@@ -242,7 +242,8 @@ bool Tasks::take(int64_t& task) {
     std::atomic<uint64_t>& bounds = ranges_[own ? self_ : (self_ + step) % participants_].bounds;
     uint64_t seen = bounds.load(std::memory_order_relaxed);
     while (uint32_t(seen) < seen >> 32) {
-      if (!bounds.compare_exchange_weak(seen, own ? seen + 1 : seen - (1ull << 32), std::memory_order_relaxed)) continue;
+      if (!bounds.compare_exchange_weak(seen, own ? seen + 1 : seen - (1ull << 32), std::memory_order_relaxed))
+        continue;
       task = own ? uint32_t(seen) : (seen >> 32) - 1;
       return true;
     }

@@ -124,7 +124,8 @@ INLINE Vec fma(Vec a, Vec b, Vec c) {
 INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
 INLINE Vec min(Vec a, Vec b) { return a < b ? a : b; }
 INLINE Vec sqrt(Vec a) {
-  UNROLL for (int lane = 0; lane < kLanes; ++lane) a[lane] = __builtin_sqrtf(a[lane]);
+  UNROLL for (int lane = 0; lane < kLanes; ++lane)
+    a[lane] = __builtin_sqrtf(a[lane]);
   return a;
 }
 
@@ -137,10 +138,19 @@ INLINE void keep_in_register([[maybe_unused]] Vec& value) {
 #endif
 }
 
+// Steps a pointer where the compiler cannot see it. Left alone, it works out every address of an unrolled loop in
+// advance, and runs out of registers to hold them.
+template <class T>
+INLINE void advance(T*& pointer, int64_t step) {
+  pointer = reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(pointer) + step * sizeof(T));
+  asm("" : "+r"(pointer));
+}
+
 // {0, 1, 2, ...}
 INLINE IntVec lane_numbers() {
   IntVec numbers{};
-  UNROLL for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  UNROLL for (int lane = 0; lane < kLanes; ++lane)
+    numbers[lane] = lane;
   return numbers;
 }
 
@@ -148,10 +158,22 @@ INLINE IntVec lane_numbers() {
 INLINE Vec shuffle(Vec low, Vec high, IntVec indices) {
 #if defined(__clang__)
   Vec result;
-  UNROLL for (int i = 0; i < kLanes; ++i) result[i] = indices[i] < kLanes ? low[indices[i]] : high[indices[i] - kLanes];
+  UNROLL for (int i = 0; i < kLanes; ++i)
+    result[i] = indices[i] < kLanes ? low[indices[i]] : high[indices[i] - kLanes];
   return result;
 #else
   return __builtin_shuffle(low, high, indices);
+#endif
+}
+
+// Bit i is set if lane i is greater than `bound`.
+INLINE unsigned lanes_above(Vec value, float bound) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(value, splat(bound), _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(Vec(value > bound));
+#else
+  return (value[0] > bound) | (value[1] > bound) << 1 | (value[2] > bound) << 2 | (value[3] > bound) << 3;
 #endif
 }
 

@@ -7,12 +7,16 @@
 #include <atomic>
 #include <cstdint>
 
+#include "arguments.h"
+
 namespace oarlock {
 
 constexpr int kMaxParticipants = 64;
 
 // Each participant has this much scratch memory, whatever the input's size. Kernels cut their tasks to fit it.
 constexpr int64_t kWorkspaceFloats = 1 << 19;
+// As much again follows it, for the pictures inside a chain of kernels. Pages that are never touched cost nothing.
+constexpr int64_t kChainFloats = 1 << 19;
 
 // The tasks [begin, end) that a participant has left, as end << 32 | begin.
 struct alignas(64) TaskRange {
@@ -60,13 +64,14 @@ class Team {
   void for_ranges(int64_t count, int64_t grain, const Body& body) {
     if (grain < 1) grain = 1;
     share((count + grain - 1) / grain, [&](Tasks& tasks) {
-      for (int64_t task; tasks.next(task);) body(task * grain, task * grain + grain < count ? task * grain + grain : count);
+      for (int64_t task; tasks.next(task);)
+        body(task * grain, task * grain + grain < count ? task * grain + grain : count);
     });
   }
 
-  // Stops the launch list after this kernel: an index in the user's data is out of range.
-  void refuse_index() { refused_.store(true, std::memory_order_relaxed); }
-  bool refused() const { return refused_.load(std::memory_order_relaxed); }
+  // Stops the launch list after this kernel, because of a value in the user's data.
+  void refuse(Status reason) { status_.store(reason, std::memory_order_relaxed); }
+  Status status() const { return status_.load(std::memory_order_relaxed); }
 
   using Work = void (*)(const void* closure, Tasks& tasks);
 
@@ -75,7 +80,7 @@ class Team {
 
   int size_;
   float* workspace_;
-  std::atomic<bool> refused_{false};
+  std::atomic<Status> status_{kDone};
 };
 
 }  // namespace oarlock

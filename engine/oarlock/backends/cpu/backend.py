@@ -1,0 +1,53 @@
+"""The backend and its stream, which runs a launch list at once on the calling thread and the pool's idle ones."""
+
+import ctypes
+
+from oarlock.backends.cpu import library
+from oarlock.backends.cpu.launchers import LAUNCHERS
+from oarlock.backends.cpu.launchers.elementwise import copy
+from oarlock.backends.cpu.passes import PASSES
+from oarlock.backends.cpu.threads import thread_count
+from oarlock.errors import BusyError, InputError
+from oarlock.runtime.device import Backend, Stream
+from oarlock.runtime.kernels import Kernels, View
+
+_NAMES = {"portable": "portable", "avx2": "AVX2", "avx512": "AVX-512"}
+_ERRORS = {
+    library.enumerator("division_by_zero"): (InputError, "an integer is divided by zero"),
+    library.enumerator("bad_length"): (InputError, "the sequences' lengths do not fit the rows that were given"),
+    library.enumerator("too_many_scores"): (InputError, "a picture has more than 2^32 scores"),
+    library.enumerator("out_of_memory"): (BusyError, "the system refused memory for a kernel's workspace"),
+}
+
+
+class CpuStream(Stream):
+    def __init__(self) -> None:
+        self._thread_cap = 1
+        self._failed = ctypes.c_int64()
+
+    def begin(self, threads: int | None) -> None:
+        most = thread_count()
+        self._thread_cap = min(threads or most, most)
+
+    def launch(self, address: int, count: int) -> int | None:
+        if not (status := library.runner()(address, count, self._thread_cap, self._failed)):
+            return None
+        if status in _ERRORS:
+            error, message = _ERRORS[status]
+            raise error(message)
+        return self._failed.value
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    launchers = LAUNCHERS
+    passes = PASSES
+
+    def __init__(self) -> None:
+        self.description = f"{_NAMES[library.instruction_set()]} kernels"
+
+    def new_stream(self) -> Stream:
+        return CpuStream()
+
+    def copy(self, kernels: Kernels, source: View, target: View) -> None:
+        copy(kernels, source, target)

@@ -1,0 +1,25 @@
+"""One module for each family of ops. Importing it registers its launchers."""
+
+from oarlock.backends.cpu.launchers import (
+    convolution,
+    elementwise,
+    indexing,
+    linear,
+    lines,
+    pictures,
+    recurrence,
+    suppression,
+)
+from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+
+__all__ = [
+    "LAUNCHERS",
+    "convolution",
+    "elementwise",
+    "indexing",
+    "linear",
+    "lines",
+    "pictures",
+    "recurrence",
+    "suppression",
+]

@@ -1,0 +1,158 @@
+"""Chooses an algorithm for each convolution, from its weights alone, and packs them for it."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oarlock.backends.cpu import library, packing
+from oarlock.backends.cpu.launchers import fields
+from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
+from oarlock.backends.cpu.operators import Convs
+from oarlock.ops.convolution import Conv, ConvTranspose
+from oarlock.program.graph import Op
+from oarlock.program.rules import Rules
+from oarlock.program.sizes import Shape, ceildiv
+from oarlock.program.values import FLOAT32, Array
+from oarlock.runtime.kernels import Kernels, View
+
+MAX_DEPTH = 200_000
+"""The weights behind one output. A gathered window must fit the workspace."""
+
+_DIRECT_DEPTH = 1024  # kMaxDepth in direct.cpp
+_DIRECT_WEIGHTS = 60_000  # Each row of the picture reads them all, so they must stay in cache.
+_WINOGRAD_CHANNELS = 768  # A block of 16 tiles fills the workspace.
+_WINOGRAD_PAIRS = 256 * 256  # Its weights are four times the size, and fetching more would cost what it saves.
+_FEW_CHANNELS = 8
+
+
+def has_kernel(op: Op) -> bool:
+    weights = op.inputs[1].data
+    return fields.all_float32(op) and weights is not None and weights.ndim <= 4 and weights[0].size <= MAX_DEPTH
+
+
+def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
+    outputs, inputs, *size = weights.shape
+    if conv.groups > 1 or gated:
+        if conv.groups == outputs and inputs == 1 and not gated:
+            return "depthwise"
+        if conv.groups > 1:
+            return "conv"
+    plain_3x3 = size == [3, 3] and conv.strides == conv.dilations == (1, 1)
+    wide = min(inputs, outputs) >= _FEW_CHANNELS
+    if plain_3x3 and wide and inputs <= _WINOGRAD_CHANNELS and inputs * outputs <= _WINOGRAD_PAIRS:
+        return "winograd"
+    small = weights[0].size <= _DIRECT_DEPTH and weights.size <= _DIRECT_WEIGHTS
+    return "direct" if small and size[-1] > 1 and not gated else "conv"
+
+
+@LAUNCHERS.register(Conv, when=has_kernel)
+def _conv(kernels: Kernels, op: Op) -> None:
+    assert isinstance(op.operator, Conv)
+    _convs(kernels, replace(op, operator=Convs((op.operator,))))
+
+
+@LAUNCHERS.register(Convs, when=lambda op: True)
+def _convs(kernels: Kernels, op: Op) -> None:
+    convs = op.operator
+    assert isinstance(convs, Convs)
+    names, stages = [], []
+    types = convs.types(Rules(), [value.type for value in op.inputs])
+    for conv, value, (x, y) in zip(convs.stages, op.inputs[1:], types, strict=False):
+        assert value.data is not None
+        name = algorithm(conv, value.data, gated=convs.gated and not names)
+        residual = fields.image(fields.read_picture(kernels, op.inputs[-1])) if conv.epilogue.residual else None
+        names.append(name)
+        stages.append(_stage(kernels, name, conv, value.data, x.shape, y.shape))
+        stages[-1]["epilogue"] = fields.epilogue(kernels, conv.epilogue, residual)
+
+    # Few channels are read as they lie. Many are worth a copy that makes them adjacent.
+    any_layout = names[0] == "direct" and stages[0]["input_channels"] < _FEW_CHANNELS
+    source = kernels.read(op.inputs[0]) if any_layout else fields.read_picture(kernels, op.inputs[0])
+    stages[0]["input"] = fields.image(source)
+    if not fields.has_adjacent(source, 1):
+        stages[0]["input_channel_stride"] = source.strides[1]
+    if convs.gated:
+        stages[0] |= fields.gate(kernels, op.inputs[len(stages) + 1], source.shape[0])
+    stages[-1]["output"] = fields.image(fields.write_picture(kernels, op.output))
+
+    if len(stages) == 1:
+        library.launch(kernels, names[0], "ConvArguments", stages[0])
+    else:
+        chain = {"count": len(stages), "kernels": [library.address(name) for name in names], "stages": stages}
+        library.launch(kernels, "chain", "ChainArguments", chain)
+
+
+def _stage(kernels: Kernels, name: str, conv: Conv, weights: Array, source: Shape, target: Shape) -> Fields:
+    groups = 1 if name == "depthwise" else conv.groups
+    return fields.picture_sizes(source, target) | {
+        "groups": groups,
+        "input_channel_stride": 1,
+        "input_channels": weights.shape[1] * conv.groups // groups,
+        "output_channels": len(weights) // groups,
+        "window": fields.window(weights.shape[2:], conv.strides, conv.dilations, [before for before, _ in conv.pads]),
+        "weights": kernels.constant(_packed(name, weights if weights.ndim == 4 else weights[:, :, None], groups)),
+    }
+
+
+def _packed(name: str, weights: Array, groups: int) -> Array:
+    if name == "depthwise":
+        return packing.depthwise_weights(weights)
+    if name == "winograd":
+        return packing.winograd_weights(weights)
+    return packing.conv_weights(weights, groups, may_pair=name == "conv")
+
+
+def _has_phases(op: Op) -> bool:
+    assert isinstance(op.operator, ConvTranspose)
+    fixed = all(isinstance(before, int) for before, _ in op.operator.pads)
+    weights = op.inputs[1].data
+    small = weights is not None and weights[:, 0].size <= MAX_DEPTH and math.prod(op.operator.strides) <= 256
+    return fixed and small and has_kernel(op)
+
+
+@LAUNCHERS.register(ConvTranspose, when=_has_phases)
+def _conv_transpose(kernels: Kernels, op: Op) -> None:
+    """The output pixels that lie alike between the strides meet the same taps, in an ordinary convolution."""
+    operator, weights = op.operator, op.inputs[1].data
+    assert isinstance(operator, ConvTranspose) and weights is not None
+    grouped = weights.reshape(operator.groups, len(weights) // operator.groups, *weights.shape[1:]).swapaxes(1, 2)
+    weights = grouped.reshape(-1, *grouped.shape[2:])
+    source, target = fields.read_picture(kernels, op.inputs[0]), fields.write_picture(kernels, op.output)
+    residual = fields.read_picture(kernels, op.inputs[-1]) if operator.epilogue.residual else None
+    epilogue = fields.epilogue(kernels, operator.epilogue)
+    for phase in itertools.product(*map(range, operator.strides)):
+        conv, taps = _phase_conv(operator, weights, phase)
+        name, part = algorithm(conv, taps), _phase_of(target, phase, operator.strides)
+        if residual:
+            added = fields.image(_phase_of(residual, phase, operator.strides))
+            epilogue = epilogue | {f"residual_{operator.epilogue.residual}": added}
+        pictures = {"input": fields.image(source), "output": fields.image(part), "epilogue": epilogue}
+        library.launch(
+            kernels, name, "ConvArguments", _stage(kernels, name, conv, taps, source.shape, part.shape) | pictures
+        )
+
+
+def _phase_conv(operator: ConvTranspose, weights: Array, phase: Sequence[int]) -> tuple[Conv, Array]:
+    pads, dilations = [], []
+    for axis, (start, stride, dilation) in enumerate(zip(phase, operator.strides, operator.dilations, strict=True)):
+        reach = start + operator.pads[axis][0]
+        taps = [k for k in reversed(range(weights.shape[axis + 2])) if (reach - k * dilation) % stride == 0]
+        if not taps:
+            ones = (1,) * len(phase)
+            return Conv(ones, ((0, 0),) * len(phase), ones, operator.groups), np.zeros(
+                weights.shape[:2] + ones, FLOAT32
+            )
+        weights = weights.take(taps, axis + 2)
+        pads.append(((taps[0] * dilation - reach) // stride, 0))
+        dilations.append(dilation // math.gcd(dilation, stride))
+    return Conv((1,) * len(phase), tuple(pads), tuple(dilations), operator.groups), weights
+
+
+def _phase_of(view: View, phase: Sequence[int], strides: Sequence[int]) -> View:
+    layout = view.layout
+    for axis, (start, stride) in enumerate(zip(phase, strides, strict=True), 2):
+        layout = layout.narrowed(axis, start, ceildiv(layout.shape[axis] - start, stride), stride)
+    return view.with_layout(layout)

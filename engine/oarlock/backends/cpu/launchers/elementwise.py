@@ -1,0 +1,94 @@
+"""Copies, and ops that work element by element on tensors with any strides."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oarlock.backends.cpu import library
+from oarlock.backends.cpu.launchers import fields
+from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.ops.elementwise import PREDICATES, Binary, Cast, Unary, Where
+from oarlock.ops.normalization import BatchNorm
+from oarlock.program.graph import Op
+from oarlock.program.layout import Layout, Order
+from oarlock.program.sizes import hint
+from oarlock.program.values import FLOAT32
+from oarlock.runtime.kernels import Kernels, View
+
+_INTEGER_KINDS = {*PREDICATES, "add", "sub", "mul", "div", "floordiv", "mod", "min", "max"}
+_BINARY_KINDS = {
+    "float32": {*PREDICATES, "add", "sub", "mul", "div", "pow", "min", "max"},
+    "int32": _INTEGER_KINDS,
+    "int64": _INTEGER_KINDS,
+    "bool": {*PREDICATES, "min", "max"},
+}
+
+
+def copy(kernels: Kernels, source: View, target: View) -> None:
+    _map(kernels, "copy", target, [source])
+
+
+def output_order(kernels: Kernels, op: Op, inputs: Sequence[View]) -> Order:
+    """That of an input as large as the output, if there is one: a transposition may then never be needed."""
+    wanted = kernels.order(op.output)
+    full = [view for view in inputs if view.shape == op.output.shape and all(map(hint, view.strides))]
+    return wanted if not full or any(view.fits(wanted, "pitched") for view in full) else full[0].layout.likely_order()
+
+
+def _map(kernels: Kernels, name: str, output: View, inputs: Sequence[View], **others: float) -> None:
+    spread = [view.with_layout(view.layout.broadcast(output.shape)) for view in inputs]
+    shape, (target, *sources) = fields.walk([output, *spread], output.layout.likely_order())
+    library.launch(kernels, name, "MapArguments", {"shape": shape, "output": target, "inputs": sources, **others})
+
+
+def _map_op(kernels: Kernels, name: str, op: Op, **others: float) -> None:
+    inputs = [kernels.read(value) for value in op.inputs]
+    _map(kernels, name, kernels.write(op.output, output_order(kernels, op, inputs), "any"), inputs, **others)
+
+
+def _has_function(op: Op) -> bool:
+    return isinstance(op.operator, Unary) and library.has_enumerator(op.operator.kind) and fields.all_float32(op)
+
+
+@LAUNCHERS.register(Unary, when=_has_function)
+def _unary(kernels: Kernels, op: Op) -> None:
+    assert isinstance(op.operator, Unary)
+    operation, alpha, beta = fields.function(op.operator)
+    _map_op(kernels, "unary", op, operation=operation, alpha=alpha, beta=beta)
+
+
+def _has_operation(op: Op) -> bool:
+    return isinstance(op.operator, Binary) and op.operator.kind in _BINARY_KINDS.get(op.inputs[0].dtype.name, ())
+
+
+@LAUNCHERS.register(Binary, when=lambda op: _has_operation(op) and op.inputs[0].dtype == op.inputs[1].dtype)
+def _binary(kernels: Kernels, op: Op) -> None:
+    assert isinstance(op.operator, Binary)
+    _map_op(kernels, "binary", op, operation=library.enumerator(op.operator.kind))
+
+
+@LAUNCHERS.register(Where, when=lambda op: fields.known_types(op) and op.inputs[0].dtype.kind == "b")
+def _where(kernels: Kernels, op: Op) -> None:
+    _map_op(kernels, "where", op)
+
+
+@LAUNCHERS.register(Cast, when=fields.known_types)
+def _cast(kernels: Kernels, op: Op) -> None:
+    _map_op(kernels, "cast", op)
+
+
+@LAUNCHERS.register(
+    BatchNorm, when=lambda op: fields.all_float32(op) and all(v.data is not None for v in op.inputs[1:])
+)
+def _batch_norm(kernels: Kernels, op: Op) -> None:
+    """For one that follows no convolution, and so was not folded."""
+    assert isinstance(op.operator, BatchNorm)
+    scale, bias, mean, variance = (np.asarray(value.data, np.float64) for value in op.inputs[1:])
+    with np.errstate(all="ignore"):
+        factors = scale / np.sqrt(variance + op.operator.epsilon)
+        terms = bias - mean * factors
+    source, output = kernels.read(op.inputs[0]), kernels.write(op.output, fit="any")
+    layout = Layout.dense((len(factors), *[1] * (op.output.rank - 2)))
+    for kind, x, vector in (("mul", source, factors), ("add", output, terms)):
+        constant = View(kernels.constant(vector.astype(FLOAT32)).buffer, FLOAT32, layout)
+        _map(kernels, "binary", output, [x, constant], operation=library.enumerator(kind))

@@ -1,0 +1,64 @@
+"""The compiled kernels as Python sees them: which build runs, their addresses, and their argument structs."""
+
+import ctypes
+import os
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from oarlock.backends.native import library
+from oarlock.errors import DeviceError
+from oarlock.runtime.kernels import Kernels
+from oarlock.runtime.structs import Header
+
+FORCING_VARIABLE = "_OARLOCK_INSTRUCTION_SET"
+"""Lets tests run a slower build than the processor allows. It is read whenever a model is loaded."""
+
+_SOURCES = files("oarlock.backends")
+HEADER = Header(*((_SOURCES / name).read_text() for name in ("arguments.h", "cpu/kernels/arguments.h")))
+
+
+def instruction_sets() -> tuple[str, ...]:
+    """The builds that this processor can run, the fastest last."""
+    return ("portable", "avx2", "avx512")[: library().oarlock_instruction_set() + 1]
+
+
+def instruction_set() -> str:
+    available = instruction_sets()
+    if (chosen := os.environ.get(FORCING_VARIABLE, available[-1])) not in available:
+        raise DeviceError(f"{FORCING_VARIABLE} must be one of {', '.join(available)} on this processor")
+    return chosen
+
+
+def function(name: str) -> Any:
+    return getattr(library(), f"oarlock_{instruction_set()}_{name}")
+
+
+def address(name: str) -> int:
+    return ctypes.cast(function(name), ctypes.c_void_p).value or 0
+
+
+def enumerator(name: str) -> int:
+    """The value of kHardSwish for "hard_swish"."""
+    return HEADER.constants[_in_header(name)]
+
+
+def has_enumerator(name: str) -> bool:
+    return _in_header(name) in HEADER.constants
+
+
+def launch(kernels: Kernels, name: str, struct: str, fields: Mapping[str, Any]) -> None:
+    kernels.launch(address(name), HEADER.structs[struct], fields)
+
+
+@cache
+def runner() -> Any:
+    """Runs a launch list. It takes the records' address and number, a thread cap, and where to say which failed."""
+    run = library().oarlock_run_on_cpu
+    run.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.POINTER(ctypes.c_int64)]
+    return run
+
+
+def _in_header(name: str) -> str:
+    return "k" + name.title().replace("_", "")
