@@ -1,8 +1,9 @@
 """Prometheus metrics. docs/metrics.md lists them. No label takes its value from a caller."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from importlib.metadata import version
-from typing import get_args
+from typing import TypeVar, get_args
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
@@ -40,19 +41,28 @@ TRANSFERRED_BYTES = Counter("oarlock_transferred_bytes", "Bytes copied between h
 DEVICE_SECONDS = Counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
 
 
+M = TypeVar("M", Counter, Histogram)
+
+
+@lru_cache(4096)
+def _series(metric: M, *labels: object) -> M:
+    """`labels` itself checks, converts and locks on every call."""
+    return metric.labels(*labels)
+
+
 def count_request(model: str, status: int, seconds: float, trace: Trace) -> None:
-    REQUESTS.labels(model, status).inc()
+    _series(REQUESTS, model, status).inc()
     if status == 200:
         size = next((name for name, limit in _SIZE_CLASSES.items() if trace.input_bytes <= limit), "larger")
-        REQUEST_SECONDS.labels(model, size).observe(seconds)
+        _series(REQUEST_SECONDS, model, size).observe(seconds)
         for stage, spent in trace.stages.items():
-            STAGE_SECONDS.labels(model, stage).observe(spent)
+            _series(STAGE_SECONDS, model, stage).observe(spent)
 
 
 def count_run(model: str, requests: int, result: Result) -> None:
-    BATCH_SIZE.labels(model).observe(requests)
-    TRANSFERRED_BYTES.labels(model).inc(result.transferred_bytes)
-    DEVICE_SECONDS.labels(model).inc(result.device_seconds)
+    _series(BATCH_SIZE, model).observe(requests)
+    _series(TRANSFERRED_BYTES, model).inc(result.transferred_bytes)
+    _series(DEVICE_SECONDS, model).inc(result.device_seconds)
 
 
 class StateCollector(Collector):

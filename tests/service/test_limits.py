@@ -98,6 +98,12 @@ def test_a_request_alone_may_have_most_of_the_memory_but_no_more(tight):
     assert_refused(tight.post_tensors("double", of_size(25)), 413, "needs 25 MiB", "--memory-limit")
 
 
+def test_a_client_that_leaves_halfway_through_its_body_leaves_nothing_behind(tight):
+    with Pending(tight, "double", of_size(4), withhold=MIB).socket:
+        wait_until(lambda: tight.metric("oarlock_request_bytes") > 4 * MIB)
+    wait_until(lambda: tight.metric("oarlock_request_bytes") == tight.metric("oarlock_requests_in_flight") == 0)
+
+
 def test_a_body_that_stalls_gets_408(impatient):
     status, _, error = Pending(impatient, "double", row(1), withhold=1).reply()
     assert (status, error) == (408, "the body did not arrive within 0.3 s (--body-timeout)")

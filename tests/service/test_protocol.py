@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 
-from tests.service.wire import TYPES, assert_refused, row, tensor
+from tests.service.wire import TYPES, assert_refused, enqueue, occupy, row, tensor
 from tests.support.server import LENGTH_HEADER, binary_request, read_outputs
 
 INFER = "/v2/models/double/infer"
@@ -44,6 +44,17 @@ def test_binary_and_json_tensors_mix_in_both_directions(scripted):
     first, second = json.loads(reply.content[: int(reply.headers[LENGTH_HEADER])])["outputs"]
     assert (first["data"], second["parameters"]) == ([2**61 + 2], {"binary_data_size": 8})
     assert reply.content.endswith(np.float32([2, 4]).tobytes())
+
+
+def test_large_bodies_follow_each_other_on_one_connection_and_never_share_memory(scripted, scripts):
+    running = occupy(scripted, scripts["double"], "double")
+    arrays = [np.full((1, 300_000 + number), number, np.float32) for number in range(4)]
+    waiting = [enqueue(scripted, "double", {"x": array}) for array in arrays]
+    scripts["double"].release()
+    running.answer()
+    for array, request in zip(arrays, waiting, strict=True):
+        np.testing.assert_array_equal(request.reply()[2]["x_out"], array * 2)
+        np.testing.assert_array_equal(scripted.infer("double", {"x": array + 1})["x_out"], array * 2 + 2)
 
 
 def test_the_raw_form_finds_the_open_size(scripted):

@@ -14,7 +14,10 @@ PIECE = 8192
 
 def write_json(value: Any) -> bytes:
     """Arrays become nested lists. NaN and Infinity are bare words, as TensorFlow Serving writes them."""
-    return b"".join(_pieces(value))
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # there is an array in it
+        return b"".join(_pieces(value))
 
 
 def _pieces(value: Any) -> Iterator[bytes]:

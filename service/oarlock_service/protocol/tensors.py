@@ -3,19 +3,21 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from oarlock.runtime.executor import TensorSpec
 
 from oarlock.errors import InputError, TooLargeError
+from oarlock.runtime.executor import TensorSpec
 from oarlock_service.errors import quote
 from oarlock_service.sizes import format_size
 
 Tensors = dict[str, NDArray[Any]]
 
 
+@cache
 def datatype(dtype: np.dtype[Any]) -> str:
     """The protocol's name for a type: FP32, INT64, UINT8, BOOL."""
     return dtype.name.upper().replace("FLOAT", "FP")

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from oarlock.runtime.executor import Call, Result
 
 from oarlock.errors import DeadlineError
+from oarlock.runtime.executor import Call, Result
 from oarlock_service import metrics
 from oarlock_service.errors import DisconnectedError
 from oarlock_service.memory import Claim
@@ -48,6 +48,8 @@ class Scheduler:
         return outcome
 
     async def _wait_for(self, model: Model, inputs: Tensors, call: Call | Errand, trace: Trace) -> Any:
+        if trace.abandoned and trace.abandoned.done():
+            raise DisconnectedError("the client left before its request was queued")
         loop = asyncio.get_running_loop()
         job = Job(model, inputs, call, trace, loop.create_future())
         self.queue.put(job)

@@ -30,6 +30,6 @@ def create_app(service: Service) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(Gateway, service=service)
+    app.add_middleware(Gateway, service=service, direct=inference.router)
     app.openapi = partial(describe_api, app, service)  # type: ignore[method-assign]
     return app

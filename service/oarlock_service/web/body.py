@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import NamedTuple
 
-import numpy as np
 from starlette.types import Message, Receive
 
 from oarlock.errors import TooLargeError
@@ -13,9 +12,9 @@ from oarlock_service.errors import DisconnectedError, SlowClientError
 from oarlock_service.memory import Claim
 from oarlock_service.service import Service
 from oarlock_service.sizes import MIB, format_size
+from oarlock_service.web.buffers import aligned_buffer
 from oarlock_service.web.compression import Inflater
-
-_ALIGNMENT = 64
+from oarlock_service.web.connection import Connection
 
 
 class Limit(NamedTuple):
@@ -29,8 +28,10 @@ class Limit(NamedTuple):
 
 
 class Body:
-    def __init__(self, service: Service, headers: dict[str, str], receive: Receive, claim: Claim) -> None:
-        self._service, self._receive, self._claim = service, receive, claim
+    def __init__(
+        self, service: Service, connection: Connection, headers: dict[str, str], receive: Receive, claim: Claim
+    ) -> None:
+        self._service, self._connection, self._receive, self._claim = service, connection, receive, claim
         self._coding = headers.get("content-encoding", "").lower().removeprefix("x-").replace("identity", "")
         self._length = None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
         self._limit = Limit(service.settings.max_body_size, "the body", "send less or raise --max-body-size")
@@ -66,12 +67,12 @@ class Body:
             return memoryview(await self.read())
         self._limit.check(self._length)
         self._claim.reserve(self._length)
-        block = np.empty(self._length + _ALIGNMENT, np.uint8)
-        start = -(block.__array_interface__["data"][0] + offset) % _ALIGNMENT
-        data, filled = block.data[start : start + self._length], 0
+        data, filled = aligned_buffer(self._length, offset), 0
         async for chunk in self._chunks():
             data[filled : filled + len(chunk)] = chunk
             filled += len(chunk)
+            if not self.complete and filled < self._length and self._connection.scheme == "http":
+                self._connection.receive_rest_into(data[filled:])
         return data
 
     async def discard(self) -> None:

@@ -1,8 +1,10 @@
-"""uvicorn's HTTP connection, with the bounds that it lacks: on the headers' size, and on slow clients."""
+"""uvicorn's HTTP connection, with bounds on headers and slow clients, and a way around its copies of a body."""
 
 import asyncio
 from typing import ClassVar
 
+import httptools
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from oarlock_service.sizes import KIB
@@ -20,12 +22,19 @@ class Connection(HttpToolsProtocol):
     _in_body = False
     _header_bytes = 0
 
+    @staticmethod
+    def of(scope: Scope) -> "Connection":
+        connection: Connection = scope["state"]["connection"]
+        return connection
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.lost: asyncio.Future[None] = self.loop.create_future()
         self._expect_request_within(self.patience)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self.lost.set_result(None)
         _cancel(self._reading)
         _cancel(self._writing)
 
@@ -41,6 +50,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self.scope["state"]["connection"] = self
         self._expect_request_within(self.patience + _GRACE_SECONDS)  # the route's own 408 comes first
 
     def on_headers_complete(self) -> None:
@@ -55,6 +65,20 @@ class Connection(HttpToolsProtocol):
         super().on_message_complete()
         self._in_body, self._header_bytes = False, 0
         _cancel(self._reading)
+        if not self.pipeline:
+            self.flow.resume_reading()  # or the client's leaving would go unnoticed while its request waits
+
+    def receive_rest_into(self, target: memoryview) -> None:
+        """Have the socket write the rest of the body, which must be exactly this long, straight into `target`.
+
+        The application then receives the body's end, and none of those bytes. Not for TLS.
+        """
+        self.transport.set_protocol(_Landing(self, target))
+
+    def finish_landing(self) -> None:
+        self.transport.set_protocol(self)
+        self.parser = httptools.HttpRequestParser(self)  # the old one still waits for the bytes that went past it
+        self.on_message_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -79,6 +103,25 @@ class Connection(HttpToolsProtocol):
     def _expect_request_within(self, seconds: float) -> None:
         _cancel(self._reading)
         self._reading = self.loop.call_later(seconds, self.transport.close)
+
+
+class _Landing(asyncio.BufferedProtocol):
+    def __init__(self, connection: Connection, target: memoryview) -> None:
+        self._connection, self._rest = connection, target
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._rest
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._rest = self._rest[nbytes:]
+        if not self._rest:
+            self._connection.finish_landing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connection.connection_lost(exc)
+
+    def resume_writing(self) -> None:
+        self._connection.resume_writing()
 
 
 def _cancel(timer: asyncio.TimerHandle | None) -> None:

@@ -20,6 +20,7 @@ from oarlock_service.sizes import KIB
 from oarlock_service.trace import Trace
 from oarlock_service.web.body import Body, Limit
 from oarlock_service.web.compression import compress, reply_coding
+from oarlock_service.web.connection import Connection
 from oarlock_service.web.replies import JSON, PartsReply
 
 T = TypeVar("T")
@@ -34,9 +35,10 @@ class Exchange:
     def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
         self.service = service
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        self.trace = Trace()
+        connection = Connection.of(scope)
+        self.trace = Trace(abandoned=connection.lost)
         self.claim = Claim(service.budget)
-        self.body = Body(service, self.headers, receive, self.claim)
+        self.body = Body(service, connection, self.headers, receive, self.claim)
         self.model: Model | None = None
         self.model_label: str | None = None
         """Set for inference requests, which are the ones that metrics count. Empty if there is no such model."""
@@ -72,21 +74,10 @@ class Exchange:
         return model
 
     async def run(self, model: Model, inputs: Tensors) -> Tensors:
-        self._notice_departure()
         return await self.service.scheduler.run(model, inputs, self.trace, self.claim)
 
     async def run_errand(self, model: Model, work: Callable[[Runner], T]) -> T:
-        self._notice_departure()
         return await self.service.scheduler.run_errand(model, work, self.trace, self.claim)
-
-    def _notice_departure(self) -> None:
-        if self.trace.abandoned is None and self.body.complete:
-            self.trace.abandoned = asyncio.create_task(self._until_disconnected())
-            self._cleanup.callback(self.trace.abandoned.cancel)
-
-    async def _until_disconnected(self) -> None:
-        while (await self.body.receive())["type"] != "http.disconnect":
-            pass
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
         """For work that lets go of the GIL, such as compression."""

@@ -5,6 +5,8 @@ import random
 import re
 import time
 
+from fastapi import APIRouter, Request
+from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oarlock_service import metrics
@@ -18,8 +20,11 @@ _REQUEST_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 
 
 class Gateway:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
+    """`direct` routes take only a Request, and are called without FastAPI, which would cost as much as a small model."""
+
+    def __init__(self, app: ASGIApp, service: Service, direct: APIRouter) -> None:
         self._app, self._service = app, service
+        self._direct = [route for route in direct.routes if isinstance(route, APIRoute)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "HEAD":  # some balancers probe with it; uvicorn leaves out the body
@@ -30,7 +35,7 @@ class Gateway:
             try:
                 if self._service.api_key:
                     authorize(self._service.api_key, scope["method"], scope["path"], exchange.headers)
-                await self._app(scope, exchange.body.receive, reply.send)
+                await self._route(scope, exchange.body.receive, reply.send)
             except Exception as error:
                 if reply.started:
                     raise
@@ -45,6 +50,15 @@ class Gateway:
             await exchange.body.discard()
             await send({"type": "http.response.body"})
 
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route in self._direct:
+            if scope["method"] in route.methods and (match := route.path_regex.match(scope["path"])):
+                scope["path_params"] = match.groupdict()
+                response = await route.endpoint(Request(scope))
+                await response(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
 
 class _Reply:
     def __init__(self, exchange: Exchange, scope: Scope, send: Send) -> None:
@@ -52,6 +66,7 @@ class _Reply:
         given = exchange.headers.get("x-request-id", "")
         self._id = given if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
         self._problem = ""
+        self._unrecorded: tuple[int, float] | None = None
         self.started = False
         self.held_open = False
         """The reply is out in full, but the exchange must not end before the rest of the request has been read."""
@@ -70,10 +85,14 @@ class _Reply:
             self.started = True
             seconds = time.monotonic() - self._exchange.trace.started
             message["headers"] = [*message.get("headers", ()), *self._headers(seconds)]
-            self._record(message["status"], seconds)
+            self._unrecorded = message["status"], seconds
         elif not message.get("more_body") and not self._exchange.body.complete:
             message["more_body"] = self.held_open = True
         await self._send(message)
+        # While the client reads the reply, but before the loop can get to a scrape that it might send next.
+        if self._unrecorded and message["type"] == "http.response.body":
+            self._record(*self._unrecorded)
+            self._unrecorded = None
 
     def _headers(self, seconds: float) -> list[tuple[bytes, bytes]]:
         times = [*self._exchange.trace.stages.items(), ("total", seconds)]
