@@ -45,6 +45,7 @@ RAPID_OPTIONS = {
     "det_unclip_ratio": 1.5,
     "det_use_dilation": False,
 }
+GAP = "  "  # one space of Pillow's font is too narrow for PP-OCRv4 to read
 WORDS = "amount before customer date delivery from number order payment price received service the total under with"
 
 
@@ -54,10 +55,10 @@ def draw_page(rng: np.random.Generator, path: Path) -> list[str]:
     while top < height - 80:
         font, room = ImageFont.load_default(int(rng.integers(20, 37))), rng.uniform(0.3, 1) * (width - 80)
         words = [rng.choice(WORDS.split()).title()]
-        while font.getlength(" ".join([*words, word := rng.choice([*WORDS.split(), rng.integers(2, 9999)])])) < room:
+        while font.getlength(GAP.join([*words, word := rng.choice([*WORDS.split(), rng.integers(2, 9999)])])) < room:
             words.append(word)
         lines.append(" ".join(words))
-        ImageDraw.Draw(page).text((40, top), lines[-1], (20, 20, 30), font)
+        ImageDraw.Draw(page).text((40, top), GAP.join(words), (20, 20, 30), font)
         top += round(font.size * rng.uniform(1.8, 3))
     page.save(path, quality=90)
     return lines

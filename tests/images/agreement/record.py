@@ -21,6 +21,7 @@ from paddlex.inference.models.object_detection.processors import DetPostProcess
 from paddlex.inference.models.semantic_segmentation.predictor import SegRunnerPredictor
 from paddlex.inference.models.text_detection.predictor import TextDetRunnerPredictor
 from paddlex.inference.models.text_recognition.predictor import TextRecRunnerPredictor
+from paddlex.inference.pipelines.components import CropByPolys, SortQuadBoxes
 
 from tests.images.agreement.cases import CASES, CORPUS, RECORDED, picture, summary
 
@@ -116,8 +117,19 @@ def record(case, name, network):
     return {"tensors": tensors, "count": len(results), "results": best}
 
 
+def read_page(pixels):
+    """PaddleX's OCR pipeline from its parts, at the settings of the models' own files and one line at a time."""
+
+    def results(model, pixels):
+        return paddlex(yaml.safe_load(CASES[model].sidecar()), pixels, real_network(model), None)
+
+    polygons = SortQuadBoxes()([line["polygon"] for line in results("ppocrv5-det", pixels)])
+    cuts = CropByPolys()(pixels, polygons)
+    return [{"polygon": p.tolist(), **results("ppocrv5-rec", cut)[0]} for p, cut in zip(polygons, cuts, strict=True)]
+
+
 def main():
-    lines = []
+    lines = [f'"ocr/page.png":{json.dumps(read_page(picture("page.png")))}']
     for title, case in CASES.items():
         network = case.network or real_network(case.model)
         for name in case.pictures:
