@@ -18,6 +18,9 @@ class BatchNorm(Operator):
 
     epsilon: float
     training: bool = False
+    has_momentum_tensor: bool = False
+    is_complete: bool = True
+    """Whether the file gave a scale and a bias. This and the momentum change no result; the subgraph teller asks."""
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
         x, *vectors = inputs

@@ -16,7 +16,12 @@ _BATCH_NORMS = "batch_norm sync_batch_norm"
 @lowers(_BATCH_NORMS, pir=_BATCH_NORMS, inputs="X Mean Variance Scale Bias", outputs="Y")
 def batch_norm(op: Node) -> Value:
     x, mean = channels_first(op), Term.of(op, "Mean", None)
-    norm = BatchNorm(_epsilon(op), training=not (op.flag("is_test") or op.flag("use_global_stats")))
+    norm = BatchNorm(
+        _epsilon(op),
+        training=not (op.flag("is_test") or op.flag("use_global_stats")),
+        has_momentum_tensor=bool(op.inputs("MomentumTensor")),
+        is_complete=bool(op.inputs("Scale") and op.inputs("Bias")) and op.output_count("Y") == 1,
+    )
     return in_own_layout(op, x.apply(norm, *_scale_and_bias(op, mean.shape[0]), mean, Term.of(op, "Variance")))
 
 

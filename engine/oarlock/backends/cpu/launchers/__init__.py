@@ -8,6 +8,7 @@ from oarlock.backends.cpu.launchers import (
     lines,
     pictures,
     recurrence,
+    sampling,
     suppression,
 )
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
@@ -21,5 +22,6 @@ __all__ = [
     "lines",
     "pictures",
     "recurrence",
+    "sampling",
     "suppression",
 ]
