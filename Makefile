@@ -29,7 +29,7 @@ bench: .venv/installed-dev .venv-bench/installed
 # These two need no network: they run on the machine's own Python, which must have CuPy. See docs/gpu.md.
 GPU ?= 0
 test-gpu: bare
-	PYTHONPATH=build/bare OARLOCK_TEST_GPU=$(GPU) $(PYTHON) -m pytest tests/cuda $(ARGS)
+	PYTHONPATH=build/bare OARLOCK_TEST_GPU=$(GPU) $(PYTHON) -m pytest tests/cuda tests/subgraphs $(ARGS)
 
 bench-gpu: bare
 	PYTHONPATH=build/bare $(PYTHON) -m benchmarks.gpu --gpu $(GPU) $(ARGS)

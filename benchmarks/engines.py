@@ -20,7 +20,13 @@ import numpy as np
 from benchmarks.harness.cases import CASES, Case, conformance, new_parser
 from benchmarks.harness.contest import PAUSE, Contest, Turn, describe_machine, lead
 
-ENGINES = {"oarlock": "Oarlock", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "paddle": "Paddle Inference"}
+ENGINES = {
+    "oarlock": "Oarlock",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "paddle": "Paddle Inference",
+    "oarlock-onnxruntime": "Oarlock with engine onnxruntime",
+}
 
 
 @dataclass

@@ -38,11 +38,11 @@ class Engine:
         self.name = name
         self.restarts = 0
         self.peak_mib = self.resident_mib = 0.0
-        if name != "oarlock" and not (PEERS / "installed").exists():
+        if not is_ours(name) and not (PEERS / "installed").exists():
             sys.exit("The peers are not installed. Run: make .venv-bench/installed")
         model = _converted(folder) if name == "onnxruntime" else folder
         self._arguments = [worker.__file__, name, str(model), str(threads)]
-        self._python = Path(sys.executable) if name == "oarlock" else PEERS / "peers/bin/python"
+        self._python = Path(sys.executable) if is_ours(name) else PEERS / "peers/bin/python"
         try:
             self._start()
         except EngineDied:
@@ -139,9 +139,13 @@ class Contest:
         return engine.run(inputs)
 
 
+def is_ours(engine: str) -> bool:
+    return engine.startswith("oarlock")
+
+
 def lead(figures: dict[str, float]) -> float:
     """The best peer's figure over Oarlock's: above 1, Oarlock leads. NaN if either side did not run."""
-    peers = [figure for name, figure in figures.items() if name != "oarlock"]
+    peers = [figure for name, figure in figures.items() if not is_ours(name)]
     return min(peers, default=np.nan) / figures.get("oarlock", np.nan)
 
 

@@ -54,6 +54,9 @@ class Eager:
         self.format = torch.channels_last if channels_last else torch.contiguous_format
         read = {value for op in self.body.ops for value in op.inputs}
         self.constants = {value: self.upload(value.data) for value in read if value.data is not None}
+        for op in self.body.ops:
+            if isinstance(op.operator, Weighted) and op.inputs[1] in self.constants:
+                self.constants[op.inputs[1]] = self.constants[op.inputs[1]].to(_dtype(op.output.dtype))
         self.fixed = {op: self.translate(op, op.operator) for op in self.body.ops if not op.needs}
         self.last_reader = {value: op for op in self.body.ops for value in op.inputs if value not in self.body.results}
         self.sizes = {op: Evaluator(op.operator.sizes()) for op in self.body.ops if op.needs}

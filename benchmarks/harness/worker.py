@@ -25,10 +25,10 @@ def paddle_files(folder: Path) -> list[Path]:
     return [graphs[0], weights[0]] if weights else []
 
 
-def load_oarlock(folder: Path, threads: int) -> Run:
+def load_oarlock(folder: Path, threads: int, engine: str = "native") -> Run:
     import oarlock
 
-    model = oarlock.load(folder, device="cpu", threads=threads)
+    model = oarlock.load(folder, device="cpu", threads=threads, engine=engine)
     return lambda inputs: [array for name, array in model.run(inputs).items() if not name.endswith(".lod")]
 
 
@@ -84,6 +84,7 @@ def load_paddle(folder: Path, threads: int, onednn: bool) -> Run:
 # The name of an engine -> its distribution and its loader.
 ENGINES: dict[str, tuple[str, Callable[[Path, int], Run]]] = {
     "oarlock": ("oarlock", load_oarlock),
+    "oarlock-onnxruntime": ("onnxruntime", partial(load_oarlock, engine="onnxruntime")),
     "onnxruntime": ("onnxruntime", load_onnxruntime),
     "openvino": ("openvino", load_openvino),
     "paddle": ("paddlepaddle", partial(load_paddle, onednn=True)),

@@ -4,19 +4,23 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from oarlock.errors import DeadlineError, InputError, ModelError, TooLargeError
+from oarlock.errors import DeadlineError, DeviceError, InputError, ModelError, TooLargeError
 from oarlock.formats import read_program
+from oarlock.formats.config import ENGINES, read_config
 from oarlock.formats.refusal import refuse_unsupported
 from oarlock.passes.pipeline import REQUIRED, PassReport, optimizations, run_passes
 from oarlock.passes.placement import placing
-from oarlock.program.graph import Program
+from oarlock.program.graph import Op, Program
 from oarlock.program.values import Array
 from oarlock.runtime.device import Backend
 from oarlock.runtime.executor import Executor
+from oarlock.runtime.external import External
 from oarlock.runtime.memory import Space
 from oarlock.runtime.rows import rows_are_independent
 
@@ -25,12 +29,21 @@ _WARM_UP_STEPS = 16
 _WARM_UP_ELEMENTS = 1 << 25
 
 
-def load_executor(folder: Path, backend: Backend, threads: int | None = None) -> Executor:
-    """A warm executor for the model in a folder."""
+def load_executor(
+    folder: Path, backend: Backend, threads: int | None = None, engine: str | None = None, precision: str = "fp32"
+) -> Executor:
+    """A warm executor for the model in a folder. `precision` is the engine's: the backend has its own."""
+    engine = choose_engine(folder, engine)
     program = load_program(folder)
     with blaming(folder):
-        stackable = rows_are_independent(program)
-        executor = Executor(optimize(program, backend), backend, threads, rows_are_independent=stackable)
+        if engine == "native":
+            executor = Executor(optimize(program, backend), backend, threads)
+        else:
+            from oarlock.subgraphs.executor import EngineExecutor
+
+            optimizer = partial(optimize, backend=backend)
+            executor = EngineExecutor(folder, program, optimizer, backend, engine, precision, threads)
+        executor.rows_are_independent = rows_are_independent(program)
         if sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS:
             inputs = example_inputs(executor)
             backend.check(program, inputs)
@@ -38,6 +51,19 @@ def load_executor(folder: Path, backend: Backend, threads: int | None = None) ->
             with suppress(InputError, DeadlineError):
                 executor.execute(executor.prepare(inputs), time.monotonic() + _WARM_UP_SECONDS, _WARM_UP_STEPS)
     return executor
+
+
+def choose_engine(folder: Path, requested: str | None) -> str:
+    return require_engine(requested or read_config(folder).engine or "native")
+
+
+def require_engine(engine: str) -> str:
+    if engine not in ENGINES:
+        raise DeviceError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+    if engine != "native" and not (find_spec("onnx") and find_spec("onnxruntime")):
+        extra = "tensorrt" if engine == "tensorrt" else "onnx"
+        raise DeviceError(f"engine {engine} needs ONNX Runtime: install Oarlock with its extra, oarlock[{extra}]")
+    return engine
 
 
 def load_program(folder: Path, reports: list[PassReport] | None = None) -> Program:
@@ -53,7 +79,11 @@ def optimize(program: Program, backend: Backend, reports: list[PassReport] | Non
     """The passes after the required ones. A backend without kernels gets none, so that it can judge the others."""
     if (launchers := backend.launchers) is None:
         return program
-    placement = placing(lambda op: launchers.find(op) is not None, remote=backend.space is Space.DEVICE)
+
+    def has_kernel(op: Op) -> bool:
+        return isinstance(op.operator, External) or launchers.find(op) is not None
+
+    placement = placing(has_kernel, remote=backend.space is Space.DEVICE)
     return run_passes(program, optimizations(backend.passes, placement), reports)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from oarlock.backends import select_backend
 from oarlock.errors import InputError
-from oarlock.loading import load_executor
+from oarlock.loading import choose_engine, load_executor
 from oarlock.program.values import Array, DType
 from oarlock.runtime.executor import Executor
 
@@ -31,16 +31,22 @@ class Model:
 
 
 def load(
-    path: str | os.PathLike[str], device: str = "auto", threads: int | None = None, *, precision: str = "fp32"
+    path: str | os.PathLike[str],
+    device: str = "auto",
+    threads: int | None = None,
+    *,
+    precision: str = "fp32",
+    engine: str | None = None,
 ) -> Model:
     """Load and warm the model in a folder, as Paddle exported it.
 
     `device` is auto, cpu, cuda, cuda:N or reference. `threads` caps this model's share of the kernel threads.
-    `precision` may be fp16 on a GPU.
+    `precision` may be fp16 on a GPU. `engine` is native, onnxruntime or tensorrt; by default, that of oarlock.yaml.
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    return Model(load_executor(Path(path), select_backend(device, precision), threads))
+    engine = choose_engine(folder := Path(path), engine)
+    return Model(load_executor(folder, select_backend(device, precision, engine), threads, engine, precision))
 
 
 def _as_array(name: str, value: ArrayLike, dtype: DType | None) -> Array:

@@ -38,6 +38,7 @@ WORKERS = Gauge("oarlock_workers", "Worker threads.")
 WORKERS_BUSY = Gauge("oarlock_workers_busy", "Workers that are running a model.")
 WORKER_SECONDS = Counter("oarlock_worker_busy_seconds", "Time that workers have spent running models.")
 TRANSFERRED_BYTES = Counter("oarlock_transferred_bytes", "Bytes copied between host and device.", ["model"])
+OUT_OF_RANGE = Counter("oarlock_engine_fallbacks", "Requests outside the engine's range, run natively.", ["model"])
 DEVICE_SECONDS = Counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
 
 
@@ -62,6 +63,7 @@ def count_request(model: str, status: int, seconds: float, trace: Trace) -> None
 def count_run(model: str, requests: int, result: Result) -> None:
     _series(BATCH_SIZE, model).observe(requests)
     _series(TRANSFERRED_BYTES, model).inc(result.transferred_bytes)
+    _series(OUT_OF_RANGE, model).inc(requests * result.out_of_range)
     _series(DEVICE_SECONDS, model).inc(result.device_seconds)
 
 

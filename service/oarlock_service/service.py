@@ -6,6 +6,7 @@ from functools import partial
 
 from oarlock.backends import select_backend
 from oarlock.backends.cpu.threads import available_cores, set_thread_count
+from oarlock.loading import require_engine
 from oarlock.runtime.pool import POOL
 from oarlock_service.memory import Budget, available_memory, tune_allocator
 from oarlock_service.metrics import StateCollector
@@ -33,13 +34,16 @@ class Service:
         cores = available_cores()
         self.threads = settings.threads or cores
         set_thread_count(self.threads)
-        self.backend = select_backend(settings.device, precision=settings.precision)
+        self.backend = select_backend(
+            settings.device, settings.precision, settings.engine and require_engine(settings.engine)
+        )
         on_gpu = self.backend.name.startswith("cuda")
         self.workers = settings.workers or (max(cores, _MIN_GPU_WORKERS) if on_gpu else cores)
         POOL.set_limits(host=self.budget.limit, device=settings.gpu_memory_limit, scopes=self.workers)
 
         catalog = Catalog(settings.paths or [], settings.model_name)
-        self.repository = Repository(catalog, partial(open_model, backend=self.backend), settings.keep_versions)
+        opener = partial(open_model, backend=self.backend, engine=settings.engine, precision=settings.precision)
+        self.repository = Repository(catalog, opener, settings.keep_versions)
         self.scheduler = Scheduler(self.workers, settings.max_queue, settings.max_loop_steps)
         self.codecs = ThreadPoolExecutor(cores, "codec")
         """For work that lets go of the GIL: compression."""

@@ -62,6 +62,10 @@ class Settings:
 
     device: Annotated[str, _option(COMPUTE, "auto, cpu, cuda, cuda:N or reference.")] = "auto"
     precision: Annotated[Literal["fp32", "fp16"], _option(COMPUTE, "Storage type on a GPU.")] = "fp32"
+    engine: Annotated[
+        Literal["native", "onnxruntime", "tensorrt"] | None,
+        _option(COMPUTE, "What runs a model's dense parts.", show_default="that of its oarlock.yaml, or native"),
+    ] = None
     workers: Annotated[
         int | None, _option(COMPUTE, "Requests that run at once.", min=1, max=1024, show_default="one for each core")
     ] = None

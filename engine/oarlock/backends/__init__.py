@@ -14,13 +14,18 @@ class ReferenceBackend(Backend):
     description = "NumPy references, on the unoptimised program"
 
 
-def select_backend(device: str = "auto", precision: str = "fp32") -> Backend:
-    """The process's one backend for a device. `auto` takes the first GPU that works, or else the CPU."""
+def select_backend(device: str = "auto", precision: str = "fp32", engine: str | None = None) -> Backend:
+    """The process's one backend for a device. `auto` takes the first GPU that works, or else the CPU.
+
+    ONNX Runtime can compute in FP16 on a CPU, whose own kernels then stay FP32.
+    """
     if not (match := re.fullmatch(r"auto|cpu|reference|cuda(?::([0-9]{1,4}))?", device)):
         raise DeviceError(f"the device must be auto, cpu, cuda, cuda:N or reference, not {device!r}")
     if precision not in ("fp32", "fp16"):
         raise DeviceError(f"the precision must be fp32 or fp16, not {precision!r}")
-    if device.startswith("cuda") or (device, precision) == ("auto", "fp16"):
+    if engine == "onnxruntime" and select_backend(device).name != "cuda":
+        return select_backend(device)
+    if device.startswith("cuda") or (device == "auto" and (precision == "fp16" or engine == "tensorrt")):
         return _cuda(int(match[1] or 0), precision)
     if precision != "fp32":
         raise DeviceError(f"precision {precision} needs a GPU: use device cuda, or precision fp32")

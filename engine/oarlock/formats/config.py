@@ -13,7 +13,11 @@ from oarlock.formats.settings import Settings, read_settings
 
 CONFIG_FILE = "oarlock.yaml"
 TASKS = ("detection", "classification", "segmentation", "text-detection", "text-recognition", "ocr")
+ENGINES = ("native", "onnxruntime", "tensorrt")
 MAX_SIDE = 16_384
+
+ShapeRanges = dict[str, tuple[tuple[int, ...], ...]]
+"""An input's minimum, optimum and maximum shape, under its name."""
 
 
 def _key(read: Callable[[Settings, str], object], default: object = None) -> Any:
@@ -29,6 +33,19 @@ def _per_channel(settings: Settings, key: str, low: float) -> tuple[float, ...]:
     return numbers if len(numbers) in (1, 3) else settings.refuse(key, "one number, or three")
 
 
+def shape_ranges(settings: Settings, key: str) -> ShapeRanges:
+    inputs, ranges = settings.section(key), {}
+    for name, shapes in inputs.values.items():
+        rows = [Settings({name: row}, inputs.place).numbers(name, 0, 2**31) for row in shapes if isinstance(row, list)]
+        is_triple = len(rows) == len(shapes) == 3 and len(set(map(len, rows))) == 1
+        if not is_triple or not all(
+            a <= b <= c and a % 1 == b % 1 == c % 1 == 0 for a, b, c in zip(*rows, strict=True)
+        ):
+            inputs.refuse(name, "three shapes of one rank: the minimum, the optimum and the maximum")
+        ranges[name] = tuple(tuple(map(int, row)) for row in rows)
+    return ranges
+
+
 _count = partial(Settings.integer, default=1)
 _side = partial(Settings.integer, default=1, high=MAX_SIDE)
 _fraction = partial(Settings.number, default=0, low=0, high=1)
@@ -40,6 +57,9 @@ class Config:
 
     outputs: tuple[str, ...] = _key(Settings.texts, ())
     max_batch_size: int = _key(partial(_count, low=0), 1)
+    engine: str | None = _key(partial(Settings.choice, choices=ENGINES))
+    shape_ranges: ShapeRanges | None = _key(shape_ranges)  # noqa: RUF009 (it is a field)
+    min_subgraph_size: int = _key(_count, 3)
 
     task: str | None = _key(partial(Settings.choice, choices=TASKS))
     labels: tuple[str, ...] | str | None = _key(_names_or_file)

@@ -10,7 +10,7 @@ from functools import cached_property
 from oarlock.program.operator import Operator
 from oarlock.program.rules import Guard
 from oarlock.program.rules import Origin as Origin
-from oarlock.program.sizes import Symbol, symbols_in
+from oarlock.program.sizes import Size, Symbol, symbols_in
 from oarlock.program.values import Value
 
 
@@ -31,6 +31,10 @@ class Op:
     def output(self) -> Value:
         (only,) = self.outputs
         return only
+
+    @property
+    def flops(self) -> Size:
+        return self.operator.flops([value.type for value in self.inputs], [value.type for value in self.outputs])
 
     @cached_property
     def reads(self) -> tuple[Value, ...]:

@@ -83,6 +83,9 @@ class Assembler:
         self._table += [self._offset(view.address), *view.shape, *strides]
         return place
 
+    def places(self, views: Sequence[View]) -> tuple[Place, ...]:
+        return tuple(map(self.place, views))
+
     def _offset(self, address: Address) -> Size:
         return self._offsets.get(address.buffer, 0) + address.offset
 

@@ -1,6 +1,7 @@
 """What the runtime needs from a backend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from oarlock.passes import Pass
 from oarlock.program.graph import Program
@@ -36,6 +37,18 @@ class Stream:
         return 0.0
 
 
+class Guest:
+    """Where another engine works: a device's number and a stream of its own. On the host, neither means anything."""
+
+    device: int = 0
+    stream: int = 0
+
+    @contextmanager
+    def within(self, stream: Stream) -> Iterator[None]:
+        """What the engine enqueues meanwhile follows the stream's earlier work, and precedes its later work."""
+        yield
+
+
 class Backend:
     """As it stands, a backend without kernels, on which every op runs its NumPy reference."""
 
@@ -55,6 +68,9 @@ class Backend:
 
     def new_stream(self) -> Stream:
         return Stream()
+
+    def new_guest(self) -> Guest:
+        return Guest()
 
     def copy(self, kernels: Kernels, source: View, target: View) -> None:
         """Launch a copy between views of one shape and type, with any strides. Needed if there are launchers."""

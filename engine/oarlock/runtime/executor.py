@@ -43,6 +43,8 @@ class Call:
     sizes: dict[Symbol, int]
     evaluations: Evaluations
     needs: Mapping[Allocator, int]
+    out_of_range: bool = False
+    """It runs on the native kernels because the chosen engine was not built for its shapes."""
 
     @property
     def host_bytes(self) -> int:
@@ -56,16 +58,18 @@ class Result:
     compute_seconds: float
     device_seconds: float
     transferred_bytes: int
+    out_of_range: bool = False
 
 
 class Executor:
     """Safe to use from any number of threads: it changes nothing after it is built, and keeps nothing per shape."""
 
-    def __init__(
-        self, program: Program, backend: Backend, threads: int | None = None, *, rows_are_independent: bool = False
-    ) -> None:
+    rows_are_independent = False
+    """Whether requests may be stacked along the first axis. Loading finds out, before the program is optimised."""
+
+    def __init__(self, program: Program, backend: Backend, threads: int | None = None) -> None:
         body = program.body
-        self.backend, self.rows_are_independent, self._threads = backend, rows_are_independent, threads
+        self.backend, self._threads = backend, threads
         self.inputs = tuple(_describe(value.name, value) for value in body.parameters)
         self.outputs = tuple(map(_describe, program.output_names, body.results))
         self.weights = Weights()
@@ -123,6 +127,12 @@ class Executor:
             copying = time.perf_counter() - computed
         computing = computed - start - traffic.seconds
         return Result(outputs, traffic.seconds + copying, computing, device_seconds, traffic.nbytes)
+
+    def nearest_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]] | None:
+        """Input shapes close to these that InferShape accepts, or None if none are found."""
+        pairs = zip(self.inputs, self._axes, strict=True)
+        sizes = {symbol: size for spec, axes in pairs for symbol, size in zip(axes, shapes[spec.name], strict=True)}
+        return None if (nearest := nearest_sizes(self._checks, sizes)) is None else self._shapes(nearest)
 
     def close(self) -> None:
         """Free the weights now. No run may be in progress."""

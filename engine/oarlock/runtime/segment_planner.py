@@ -13,10 +13,11 @@ from oarlock.program.values import Array, Value
 from oarlock.runtime.assembly import Assembler, Draft, Launch
 from oarlock.runtime.checks import Checks
 from oarlock.runtime.device import Backend
+from oarlock.runtime.external import External
 from oarlock.runtime.kernels import Address, Buffer, Fit, View
 from oarlock.runtime.memory import Space
 from oarlock.runtime.segment import Segment
-from oarlock.runtime.steps import Download, HostCall, HostCopy, Label, Upload, Wait
+from oarlock.runtime.steps import Download, ExternalCall, HostCall, HostCopy, Label, Upload, Wait
 from oarlock.runtime.structs import Struct
 from oarlock.runtime.weights import Weights
 
@@ -102,6 +103,8 @@ class SegmentPlanner:
             self._aliases[op.output] = op
         elif _is_native_concat(op):
             self._plan_concat(op)
+        elif isinstance(op.operator, External):
+            self._plan_external_call(op, op.operator)
         elif op.native and self._backend.launchers and (launcher := self._backend.launchers.find(op)):
             launcher(self, op)
         else:
@@ -133,10 +136,14 @@ class SegmentPlanner:
 
         def finish(assembler: Assembler) -> HostCall:
             sizes = {size: assembler.position(size) for size in operator.sizes()}
-            places = (tuple(map(assembler.place, views)) for views in (inputs, outputs))
-            return HostCall(operator, sizes, next(places), next(places), label)
+            return HostCall(operator, sizes, assembler.places(inputs), assembler.places(outputs), label)
 
         self._drafts.append(finish)
+
+    def _plan_external_call(self, op: Op, operator: External) -> None:
+        inputs = [self.read(value, row_major(value.rank)) for value in op.inputs]
+        outputs, label = [self.write(value, row_major(value.rank)) for value in op.outputs], self._label
+        self._add(lambda a: ExternalCall(operator.function, a.places(inputs), a.places(outputs), label))
 
     def _room(self, value: Value, on_device: bool, order: Order, fit: Fit) -> View:
         """Where a value is to be written: its place in a concatenation if that will do, or a buffer of its own."""
@@ -271,8 +278,5 @@ def _is_native_concat(op: Op) -> bool:
 
 
 def _label(op: Op) -> Label:
-    inputs, outputs = ([value.type for value in values] for values in (op.inputs, op.outputs))
-    if isinstance(op.operator, Alias):
-        return Label(op.origin, type(op.operator).__name__)
-    nbytes = sum(each.count * each.dtype.itemsize for each in inputs + outputs)
-    return Label(op.origin, type(op.operator).__name__, op.native, op.operator.flops(inputs, outputs), nbytes)
+    nbytes = sum(value.type.count * value.dtype.itemsize for value in op.inputs + op.outputs)
+    return Label(op.origin, type(op.operator).__name__, op.native, op.flops, nbytes)

@@ -16,6 +16,7 @@ from oarlock.program.operator import Operator, Update
 from oarlock.program.sizes import Expr, Size
 from oarlock.program.values import Array, DType
 from oarlock.runtime.device import Stream
+from oarlock.runtime.external import Function, Tensor
 from oarlock.runtime.memory import Region
 
 
@@ -70,6 +71,9 @@ class Place:
 
     def address(self, context: Context) -> int:
         return context.bases[self.base].address + context.table[self.start]
+
+    def tensor(self, context: Context) -> Tensor:
+        return Tensor(self.address(context), context.table[self.start + 1 : self.start + 1 + self.rank])
 
     def array(self, context: Context) -> Array:
         offset, *rest = context.table[self.start : self.start + 1 + 2 * self.rank]
@@ -137,6 +141,23 @@ class HostCall:
 
 
 @dataclass(frozen=True)
+class ExternalCall:
+    function: Function
+    inputs: tuple[Place, ...]
+    outputs: tuple[Place, ...]
+    label: Label
+
+    def run(self, context: Context) -> None:
+        start, traffic = time.perf_counter(), context.traffic
+        traffic.in_flight = True
+        inputs, outputs = ([place.tensor(context) for place in side] for side in (self.inputs, self.outputs))
+        self.function(inputs, outputs, traffic.stream)
+        if traffic.observer:
+            traffic.synchronize()
+            traffic.observer(self.label, time.perf_counter() - start)
+
+
+@dataclass(frozen=True)
 class HostCopy:
     source: Place
     target: Place
@@ -187,4 +208,4 @@ class Wait:
         context.traffic.synchronize()
 
 
-Step: TypeAlias = LaunchList | HostCall | HostCopy | Upload | Download | Wait
+Step: TypeAlias = LaunchList | HostCall | ExternalCall | HostCopy | Upload | Download | Wait

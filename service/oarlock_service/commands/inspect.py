@@ -19,13 +19,16 @@ def inspect(
         str, typer.Option(help="cpu, cuda, cuda:N or reference. Only --profile needs the GPU to be there.")
     ] = "cpu",
     precision: Annotated[str, typer.Option(help="fp32, or fp16 on a GPU.")] = "fp32",
+    engine: Annotated[
+        str | None, typer.Option(help="native, onnxruntime or tensorrt.", show_default="that of oarlock.yaml")
+    ] = None,
     profile: Annotated[bool, typer.Option("--profile", help="Run it, and time each op.")] = False,
     threads: Annotated[int | None, typer.Option(min=1, help="For --profile.", show_default="all cores")] = None,
 ) -> None:
     """Show a model's inputs and outputs, what each pass did, and what a shape would cost."""
     from oarlock_service.inspection.report import print_report
 
-    print_report(path, dict(map(_parse_shape, shape or ())), device, precision, profile, threads)
+    print_report(path, dict(map(_parse_shape, shape or ())), device, precision, engine, profile, threads)
 
 
 def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:

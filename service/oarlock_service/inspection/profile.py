@@ -72,5 +72,5 @@ def _peaks(executor: Executor, threads: int | None) -> tuple[float, float] | Non
         return None
     from oarlock.backends.cpu.peaks import measure_peaks
 
-    peaks = measure_peaks()
+    peaks = measure_peaks(threads)
     return peaks.gflops * 1e9, peaks.gigabytes_per_second * 1e9

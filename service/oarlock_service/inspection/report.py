@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.backends import Backend, select_backend
 from oarlock.errors import InputError, ModelError
-from oarlock.loading import blaming, load_program, optimize
+from oarlock.loading import blaming, choose_engine, load_executor, load_program, optimize
 from oarlock.passes.pipeline import PassReport
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Op, Program
@@ -17,7 +17,8 @@ from oarlock.program.sizes import Size, Symbol, symbols_in
 from oarlock.runtime.executor import Executor
 from oarlock.runtime.plan import Plan
 from oarlock.runtime.segment import Segment
-from oarlock.runtime.steps import Download, HostCall, LaunchList, Upload, Wait
+from oarlock.runtime.steps import Download, ExternalCall, HostCall, LaunchList, Upload, Wait
+from oarlock_service.inspection.partition import plan_delegation, print_partition
 from oarlock_service.inspection.profile import print_profile
 from oarlock_service.inspection.tables import print_table
 from oarlock_service.protocol.tensors import datatype
@@ -28,18 +29,31 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def print_report(
-    path: str | None, shapes: Shapes, device: str, precision: str, profile: bool, threads: int | None
+    path: str | None,
+    shapes: Shapes,
+    device: str,
+    precision: str,
+    engine: str | None,
+    profile: bool,
+    threads: int | None,
 ) -> None:
-    folder, backend = _find_model(path), _backend(device, precision, profile)
+    engine = choose_engine(folder := _find_model(path), engine)
+    backend = _backend(device, precision, engine, profile)
     reports: list[PassReport] = []
     program = load_program(folder, reports)
+    delegation = None
     with blaming(folder):
+        if engine != "native":
+            delegation = plan_delegation(folder, program, engine, precision, reports)
+            program = delegation.program
         program = optimize(program, backend, reports)
         executor = Executor(program, backend, threads)
     for title, specs in [("Inputs", executor.inputs), ("Outputs", executor.outputs)]:
         print_table(title, [""] * 3, [(spec.name, datatype(spec.dtype), list(spec.shape)) for spec in specs])
     rows = [(each.name, each.before.total(), each.after.total(), _changes(each)) for each in reports]
     print_table("Inference-optimize", ["pass", ">ops before", ">after", "changes"], rows)
+    if delegation:
+        print_partition(delegation, engine)
     print_table(
         f"Plan for {backend.name}, with {format_size(executor.weights.nbytes)} of weights", [""], _stages(executor.plan)
     )
@@ -47,7 +61,8 @@ def print_report(
         shapes = _complete(shapes, executor)
         _print_request(program, executor, shapes)
     if profile:
-        print_profile(executor, shapes, threads)
+        runnable = load_executor(folder, backend, threads, engine, precision) if delegation else executor
+        print_profile(runnable, shapes, threads)
 
 
 def _find_model(path: str | None) -> Path:
@@ -60,12 +75,12 @@ def _find_model(path: str | None) -> Path:
     return max(versions, key=lambda source: int(source.version)).folder
 
 
-def _backend(device: str, precision: str, must_run: bool) -> Backend:
-    if device.partition(":")[0] == "cuda" and not must_run:
+def _backend(device: str, precision: str, engine: str, must_run: bool) -> Backend:
+    if (device.partition(":")[0] == "cuda" or engine == "tensorrt") and not must_run:
         from oarlock.backends.cuda.backend import planning_backend
 
         return planning_backend(precision)
-    return select_backend(device, precision)
+    return select_backend(device, precision, engine)
 
 
 def _changes(report: PassReport) -> str:
@@ -97,6 +112,8 @@ def _steps(segment: Segment) -> Iterator[str]:
         match step:
             case LaunchList():
                 yield f"one native call of {len(step.labels)} launches"
+            case ExternalCall():
+                yield f"engine call: {step.label.origin}"
             case Upload():
                 yield f"transfer host -> device: {step.value}"
             case Download():
@@ -120,7 +137,7 @@ def _print_request(program: Program, executor: Executor, shapes: Shapes) -> None
     except ValueError:
         raise InputError("that shape has more elements than any machine can hold") from None
     call = executor.prepare(blanks)
-    flops = {op: _evaluate([_flops(op)], call.sizes)[0] for op in program.body.ops}
+    flops = {op: _evaluate([op.flops], call.sizes)[0] for op in program.body.ops}
     rows = [
         (op.origin, type(op.operator).__name__, _shapes_of(op, call.sizes), f"{count / 1e6:,.1f}" if count else "")
         for op, count in flops.items()
@@ -135,10 +152,6 @@ def _print_request(program: Program, executor: Executor, shapes: Shapes) -> None
         *((f"{allocator.space.value} arena", format_size(size)) for allocator, size in call.needs.items()),
     ]
     print_table("This request", ["", ""], summary)
-
-
-def _flops(op: Op) -> Size:
-    return op.operator.flops([value.type for value in op.inputs], [value.type for value in op.outputs])
 
 
 def _shapes_of(op: Op, known: Mapping[Symbol, int]) -> str:

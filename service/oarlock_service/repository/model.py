@@ -83,11 +83,12 @@ class Model:
             self.program = None
 
 
-def open_model(source: Source, backend: Backend) -> Model:
+def open_model(source: Source, backend: Backend, engine: str | None = None, precision: str = "fp32") -> Model:
     """Load and warm a model. Slow: runs on the repository's own thread."""
     started = time.monotonic()
     config = read_config(source.folder)
-    model = Model(source, config, None if config.task == "ocr" else load_executor(source.folder, backend))
+    program = None if config.task == "ocr" else load_executor(source.folder, backend, None, engine, precision)
+    model = Model(source, config, program)
     _prepare_for_pictures(model)
     model.load_seconds = time.monotonic() - started
     if config.max_batch_size > 1 and not model.max_batch_size:

@@ -54,6 +54,7 @@ class Work:
 class Stream:
     device: int
     in_flight: list = field(default_factory=list)
+    behind: object = None
 
 
 @dataclass(eq=False)
@@ -85,7 +86,7 @@ class Machine:
 
     CUDARuntimeError = CUDADriverError = CudaError
     memcpyHostToDevice, memcpyDeviceToHost = 1, 2
-    streamNonBlocking, eventDefault, eventBlockingSync = 1, 0, 1
+    streamNonBlocking, eventDefault, eventBlockingSync, eventDisableTiming = 1, 0, 1, 2
     hostAllocPortable, hostAllocMapped = 1, 2
 
     def __init__(self):
@@ -191,6 +192,11 @@ class Machine:
         marker, queue = self._get(event, Event), self._get(stream, Stream)
         marker.stream, marker.follows, marker.time = queue, list(queue.in_flight), time.perf_counter()
         marker.is_done = False
+
+    @call
+    def streamWaitEvent(self, stream, event):
+        self.require(self._get(event, Event).stream, "a stream waited for an event that was never recorded")
+        self._get(stream, Stream).behind = self._get(event, Event).stream
 
     @call
     def eventSynchronize(self, event):

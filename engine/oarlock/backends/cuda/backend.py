@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from oarlock.backends.cuda.crosscheck import compare_with_cpu
 from oarlock.backends.cuda.gpu import Gpu
+from oarlock.backends.cuda.guest import CudaGuest
 from oarlock.backends.cuda.launchers import Chip, bind_launchers, copy
 from oarlock.backends.cuda.memory import DeviceAllocator, PinnedAllocator
 from oarlock.backends.cuda.precision import use_halves
@@ -12,7 +13,7 @@ from oarlock.errors import DeviceError
 from oarlock.passes.prune import prune
 from oarlock.program.graph import Program
 from oarlock.program.values import Array
-from oarlock.runtime.device import Backend, Stream
+from oarlock.runtime.device import Backend, Guest, Stream
 from oarlock.runtime.kernels import Kernels, View
 from oarlock.runtime.memory import HOST_ALLOCATOR, Allocator, Chunk, Region, Space, describe_bytes
 
@@ -55,6 +56,9 @@ class CudaBackend(_Planning):
 
     def new_stream(self) -> Stream:
         return CudaStream(self.gpu)
+
+    def new_guest(self) -> Guest:
+        return CudaGuest(self.gpu)
 
     def check(self, program: Program, inputs: Mapping[str, Array]) -> None:
         compare_with_cpu(program, inputs, self, self.precision)

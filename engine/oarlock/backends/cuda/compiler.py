@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import tempfile
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from oarlock.caches import cache_folder
 from oarlock.errors import DeviceError
 from oarlock.runtime.structs import Header
 
@@ -39,7 +39,10 @@ class Signature:
 
 @cache
 def sources() -> dict[str, str]:
-    return {path.name: path.read_text("utf-8") for path in sorted({*_STRUCTS, *_KERNELS.glob("*.cu"), *_KERNELS.glob("*.cuh")})}
+    return {
+        path.name: path.read_text("utf-8")
+        for path in sorted({*_STRUCTS, *_KERNELS.glob("*.cu"), *_KERNELS.glob("*.cuh")})
+    }
 
 
 @cache
@@ -80,7 +83,7 @@ def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -
 def cached_image(nvrtc: Any, module: Module, capability: int) -> bytes:
     """A cache that cannot be read or written only costs time. An entry starts with its checksum."""
     recipe = repr((sources(), Path(__file__).read_bytes(), module, capability, nvrtc.getVersion()))
-    path = _cache_folder() / hashlib.sha256(recipe.encode()).hexdigest()
+    path = cache_folder("kernels") / hashlib.sha256(recipe.encode()).hexdigest()
     with contextlib.suppress(OSError):
         entry = path.read_bytes()
         if hashlib.sha256(image := entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
@@ -92,9 +95,3 @@ def cached_image(nvrtc: Any, module: Module, capability: int) -> bytes:
             Path(folder, "entry").write_bytes(hashlib.sha256(image).digest() + image)
             Path(folder, "entry").replace(path)
     return image
-
-
-def _cache_folder() -> Path:
-    # Unlike pathlib's, this `expanduser` does not raise for a user who has no home.
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(home, "oarlock", "kernels")

@@ -27,8 +27,8 @@ class CudaStream(Stream):
         self._is_busy = False
         self._seconds = 0.0
         with gpu.current() as cuda, ExitStack() as resources:
-            self._stream = cuda.streamCreateWithFlags(cuda.streamNonBlocking)
-            resources.callback(cuda.streamDestroy, self._stream)
+            self.handle = cuda.streamCreateWithFlags(cuda.streamNonBlocking)
+            resources.callback(cuda.streamDestroy, self.handle)
             self._start = cuda.eventCreateWithFlags(cuda.eventDefault)
             resources.callback(cuda.eventDestroy, self._start)
             # A thread that waits for this event sleeps. One that waits for the stream would spin, a core for each.
@@ -36,24 +36,24 @@ class CudaStream(Stream):
             resources.callback(cuda.eventDestroy, self._end)
             self.status_address = cuda.hostAlloc(8, cuda.hostAllocPortable | cuda.hostAllocMapped)
             resources.callback(cuda.freeHost, self.status_address)
-            weakref.finalize(self, _release, gpu, resources.pop_all()).atexit = False
+            weakref.finalize(self, release, gpu, resources.pop_all()).atexit = False
         self._status = ctypes.c_int64.from_address(self.status_address)
 
     def begin(self, threads: int | None) -> None:
         self._seconds, self._status.value = 0.0, 0
 
     def launch(self, address: int, count: int) -> None:
-        with self._queueing():
-            status = library().oarlock_run(address, count, self._gpu.launch_address, self._stream, ctypes.c_int64())
+        with self.queueing():
+            status = library().oarlock_run(address, count, self._gpu.launch_address, self.handle, ctypes.c_int64())
             self._gpu.driver.check_status(status)
 
     def upload(self, device: int, staging: int, nbytes: int) -> None:
-        with self._queueing() as cuda:
-            cuda.memcpyAsync(device, staging, nbytes, cuda.memcpyHostToDevice, self._stream)
+        with self.queueing() as cuda:
+            cuda.memcpyAsync(device, staging, nbytes, cuda.memcpyHostToDevice, self.handle)
 
     def download(self, staging: int, device: int, nbytes: int) -> None:
-        with self._queueing() as cuda:
-            cuda.memcpyAsync(staging, device, nbytes, cuda.memcpyDeviceToHost, self._stream)
+        with self.queueing() as cuda:
+            cuda.memcpyAsync(staging, device, nbytes, cuda.memcpyDeviceToHost, self.handle)
 
     def synchronize(self) -> None:
         self._wait()
@@ -65,10 +65,10 @@ class CudaStream(Stream):
         return self._seconds
 
     @contextmanager
-    def _queueing(self) -> Iterator[Any]:
+    def queueing(self) -> Iterator[Any]:
         with self._gpu.current() as cuda:
             if not self._is_busy:
-                cuda.eventRecord(self._start, self._stream)
+                cuda.eventRecord(self._start, self.handle)
                 self._is_busy = True
             yield cuda
 
@@ -76,11 +76,11 @@ class CudaStream(Stream):
         if self._is_busy:
             self._is_busy = False
             with self._gpu.current() as cuda:
-                cuda.eventRecord(self._end, self._stream)
+                cuda.eventRecord(self._end, self.handle)
                 cuda.eventSynchronize(self._end)
                 self._seconds += cuda.eventElapsedTime(self._start, self._end) / 1000
 
 
-def _release(gpu: Gpu, resources: ExitStack) -> None:
+def release(gpu: Gpu, resources: ExitStack) -> None:
     with suppress(DeviceError), gpu.current():
         resources.close()

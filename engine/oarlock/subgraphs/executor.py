@@ -1,0 +1,97 @@
+"""An executor that sends each request to the engines if it is within their range, or else to the native kernels."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from oarlock.errors import InputError, ModelError
+from oarlock.formats.config import read_config
+from oarlock.passes.pipeline import PassReport
+from oarlock.program.evaluation import Evaluator
+from oarlock.program.graph import Program
+from oarlock.program.values import Array
+from oarlock.runtime.checks import Checks
+from oarlock.runtime.device import Backend
+from oarlock.runtime.executor import MAX_LOOP_STEPS, Call, Executor, Result
+from oarlock.runtime.external import Function
+from oarlock.runtime.pool import POOL, Reservation
+from oarlock.runtime.steps import Observer
+from oarlock.subgraphs.delegation import Build, Delegation
+from oarlock.subgraphs.ranges import corners, declared_ranges, input_ranges
+from oarlock.subgraphs.session import Profile, Session, provider_for, require_provider
+
+
+def delegate(
+    folder: Path, program: Program, engine: str, precision: str, build: Build, reports: list[PassReport]
+) -> Delegation:
+    config, for_tensorrt = read_config(folder), engine == "tensorrt"
+    ranges = input_ranges(program.body, declared_ranges(folder, config), complete=for_tensorrt)
+    if for_tensorrt:
+        checks = Checks(guard for op in program.body.ops for guard in op.guards if guard.symbols <= ranges.keys())
+        try:
+            for corner in corners(ranges):
+                checks.enforce(corner)
+        except InputError as error:
+            raise ModelError(f"each shape of a range must work, and one does not: {error}") from None
+    half, min_size = precision == "fp16", config.min_subgraph_size
+    return Delegation(program, ranges, build, half=half, min_size=min_size, reports=reports)
+
+
+class EngineExecutor(Executor):
+    """It is itself the native executor, and holds the other."""
+
+    def __init__(
+        self,
+        folder: Path,
+        program: Program,
+        optimize: Callable[[Program], Program],
+        backend: Backend,
+        engine: str,
+        precision: str,
+        threads: int | None,
+    ) -> None:
+        require_provider(provider := provider_for(engine, backend))
+        super().__init__(optimize(program), backend, threads)
+        sizes: list[int] = []
+
+        def build(model: bytes, profile: Profile) -> Function:
+            sizes.append(len(model))
+            return Session(model, provider, backend, profile, precision == "fp16", threads)
+
+        delegation = delegate(folder, program, engine, precision, build, [])
+        self.delegated_ops = sum(len(subgraph.ops) for subgraph in delegation.subgraphs)
+        self._conditions = Evaluator(delegation.conditions)
+        self._delegated: Executor | None = Executor(optimize(delegation.program), backend, threads)
+        # The warm-up, and the request that the server prints, should reach the engines.
+        for name, axes in zip(self.example_shapes, self._axes, strict=True):
+            ranges = (delegation.ranges.get(symbol) for symbol in axes)
+            pairs = list(zip(self.example_shapes[name], ranges, strict=True))
+            if any(each and not each.least <= size <= each.most for size, each in pairs):
+                self.example_shapes[name] = tuple(each.best if each else size for size, each in pairs)
+        self._engine_weights: Reservation = POOL.reserve(sum(sizes), backend.space, lasting=True)
+        weakref.finalize(self, self._engine_weights.release).atexit = False
+
+    def prepare(self, inputs: Mapping[str, Array]) -> Call:
+        call = super().prepare(inputs)
+        if self._delegated and all(self._conditions(call.sizes)):
+            return self._delegated.prepare(inputs)
+        return replace(call, out_of_range=True)
+
+    def execute(
+        self,
+        call: Call,
+        deadline: float | None = None,
+        max_loop_steps: int = MAX_LOOP_STEPS,
+        observer: Observer | None = None,
+    ) -> Result:
+        if self._delegated and not call.out_of_range:
+            return self._delegated.execute(call, deadline, max_loop_steps, observer)
+        return replace(super().execute(call, deadline, max_loop_steps, observer), out_of_range=True)
+
+    def close(self) -> None:
+        super().close()
+        self._engine_weights.release()
+        if self._delegated:
+            self._delegated.close()
+            self._delegated = None
