@@ -1,5 +1,6 @@
 """Finds a model's files in its folder, and tells what is wrong with those that cannot be read."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ EXPORT_ADVICE = "export the model for inference, with paddle.jit.save or its too
 
 _OLD_PROGRAM_NAMES = ("__model__", "model")
 _OLD_PARAMETER_NAMES = ("__params__", "params")
-_PIR_OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(base_code"\s*:|program"\s*:\s*\{\s*"regions")')
+_PIR_OPENING = re.compile(r'\s*\{\s*"(base_code"\s*:|program"\s*:\s*\{\s*"regions")')
 _LFS_OPENING = b"version https://git-lfs"
 
 
@@ -28,8 +29,10 @@ class DamagedError(ModelError):
 def open_model_file(path: Path) -> Iterator[BinaryIO]:
     """Refuses what a failed download leaves behind."""
     try:
+        if path.is_symlink() and not path.exists():
+            raise ModelError(f"{path} is a link to {path.readlink()}, which is missing. Copy the file itself (cp -L)")
         if not path.is_file():
-            raise ModelError(f"{path} is missing. Copy the model's whole folder")
+            raise ModelError(f"{path} is not a file. Copy the model's whole folder")
         with path.open("rb") as file:
             opening = file.read(len(_LFS_OPENING))
             if opening == _LFS_OPENING:
@@ -92,11 +95,18 @@ def find_parameters(program: Path) -> Path | None:
     return files[0] if files else None
 
 
+def check_parameter_file(program: Path) -> None:
+    """As far as that is possible without reading the program."""
+    if path := find_parameters(program):
+        with open_model_file(path):
+            pass
+
+
 def _files_in(folder: Path) -> list[Path]:
     """Hidden files are left out: macOS writes `._model.pdmodel` beside `model.pdmodel` in archives."""
     try:
         with os.scandir(folder) as entries:
-            return sorted(Path(entry) for entry in entries if entry.is_file() and not entry.name.startswith("."))
+            return sorted(Path(entry) for entry in entries if not entry.is_dir() and not entry.name.startswith("."))
     except NotADirectoryError:
         raise ModelError(f"{folder} is a file. Give the model's folder instead, after unpacking any archive") from None
     except OSError as error:
@@ -108,8 +118,10 @@ def _is_program(file: Path) -> bool:
         return file.suffix == ".pdmodel" or file.name in _OLD_PROGRAM_NAMES
     # Folders hold other JSON too, such as config.json. A program too damaged to recognise still has its namesake.
     try:
-        with file.open("rb") as opened:
-            if _PIR_OPENING.match(opened.read(256)):
+        if file.is_file():
+            with file.open("rb") as opened:
+                opening = opened.read(256)
+            if _PIR_OPENING.match(opening.decode(json.detect_encoding(opening), errors="replace")):
                 return True
         return file.with_suffix(".pdiparams").exists() and not file.with_suffix(".pdmodel").exists()
     except OSError:

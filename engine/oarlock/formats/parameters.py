@@ -18,6 +18,7 @@ from oarlock.formats.records import PaddleProgram, Variable
 from oarlock.formats.schema import TensorDesc
 from oarlock.program.values import MAX_RANK, Array, describe_shape
 
+QUANTISED_ADVICE = "the model is quantised. Serve the float32 model that it was made from"
 _SAME_EXPORT = "The program and its parameters must come from the same export"
 
 
@@ -40,6 +41,11 @@ def read_parameters(program: PaddleProgram) -> dict[str, Array]:
         raise ModelError(
             f"{path or program.path.parent} does not fit {program.path.name}: {some(wrong)}. {_SAME_EXPORT}"
         )
+    floats = [name for name in arrays if "float" in declared[name].dtype]
+    if quantised := [name for name in floats if arrays[name].dtype.kind != "f"]:
+        raise ModelError(f"{path or program.path.parent} has integers for {some(quantised)}: {QUANTISED_ADVICE}")
+    # The ops were built for the declared type, though the weights may have been saved in a narrower one.
+    arrays |= {name: arrays[name].astype(numpy_dtype(declared[name].dtype), copy=False) for name in floats}
     for array in arrays.values():
         array.flags.writeable = False
     return arrays
@@ -51,8 +57,9 @@ def some(items: Iterable[str], most: int = 5) -> str:
 
 
 def _matches(array: Array, variable: Variable) -> bool:
-    """Paddle takes a tensor's shape from the parameter file, and a scalar's is [] or [1] according to the version."""
-    return any(size < 0 for size in variable.shape) or array.size == math.prod(variable.shape)
+    """Axes of size 1 come and go between versions: a scalar's shape is [] or [1]."""
+    is_open = any(size < 0 for size in variable.shape)
+    return is_open or [size for size in array.shape if size != 1] == [size for size in variable.shape if size != 1]
 
 
 def _read_combined(path: Path, file: BinaryIO, declared: Mapping[str, Variable]) -> dict[str, Array]:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +84,8 @@ class _Reader:
         attributes = {_typed(entry["N"], str): _attribute(entry["AT"]) for entry in record["A"]}
         regions = record.get("regions", ())
         blocks = tuple(self._block(block, depth + 1) for region in regions for block in region["blocks"])
-        op = PaddleOp(type_, inputs, self._slots(record["O"]), attributes, blocks)
-        return replace(op, label="".join([str(attributes.get("struct_name", "")).lstrip("/"), *op.writes[:1]]))
+        layer = str(attributes.get("struct_name", "")).lstrip("/")
+        return PaddleOp(type_, inputs, self._slots(record["O"]), attributes, blocks, layer)
 
     def _note_interface(self, op: PaddleOp, record: Any) -> bool:
         """Record an op that only names an input, a parameter or an output, and say whether it was one."""

@@ -69,8 +69,7 @@ class _BlockReader:
                 inputs[name] = tuple(map(_text, [value] if field == "var_name" else value))
             else:
                 attributes[name] = _attribute(field, value)
-        named = (outputs.get("Out") or outputs.get("Y") or next(iter(outputs.values()), ("",)))[0]
-        return PaddleOp(_text(op.type), inputs, outputs, attributes, tuple(blocks), named)
+        return PaddleOp(_text(op.type), inputs, outputs, attributes, tuple(blocks))
 
 
 def _attribute(field: str, value: Any) -> object:

@@ -29,14 +29,23 @@ class Variable:
 
 @dataclass(frozen=True)
 class PaddleOp:
-    """An attribute is a bool, a number, a string or a tuple of those. One that names tensors is among the inputs."""
+    """An attribute is a bool, a number, a string or a tuple of those. One that names tensors is among the inputs.
+
+    `layer` is the path of the Python layer that made the op, if the file has it.
+    """
 
     type: str
     inputs: Slots
     outputs: Slots
     attributes: Mapping[str, object]
     blocks: tuple[PaddleBlock, ...] = ()
-    label: str = ""
+    layer: str = ""
+
+    @property
+    def main_output(self) -> tuple[str, ...]:
+        """The one variable to call the op by, unless it writes none."""
+        slots = (self.outputs.get(slot) for slot in ("Out", "Y", "Output", *self.outputs))
+        return next(filter(None, slots), ())[:1]
 
     @property
     def reads(self) -> list[str]:
@@ -45,6 +54,12 @@ class PaddleOp:
     @property
     def writes(self) -> list[str]:
         return [name for names in self.outputs.values() for name in names]
+
+    def walk(self) -> Iterator[PaddleOp]:
+        """The op itself, and those in its blocks."""
+        yield self
+        for block in self.blocks:
+            yield from block.walk()
 
 
 @dataclass(frozen=True)
@@ -58,9 +73,7 @@ class PaddleBlock:
 
     def walk(self) -> Iterator[PaddleOp]:
         for op in self.ops:
-            yield op
-            for block in op.blocks:
-                yield from block.walk()
+            yield from op.walk()
 
 
 @dataclass(frozen=True)

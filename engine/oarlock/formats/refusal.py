@@ -1,11 +1,14 @@
 """Refuses a program that needs ops which could not be lowered, with every cause in one message."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from oarlock.errors import ModelError
 from oarlock.formats.files import find_program
+from oarlock.formats.lowering.registry import find_entry
 from oarlock.formats.lowering.scope import UNKNOWN_OP
-from oarlock.formats.parameters import some
+from oarlock.formats.parameters import QUANTISED_ADVICE, some
+from oarlock.formats.records import PaddleProgram
 from oarlock.ops.unsupported import Unsupported
 from oarlock.program.graph import Origin, Program
 
@@ -18,8 +21,24 @@ def refuse_unsupported(program: Program, folder: Path | str) -> None:
     for op in program.body.walk():
         if isinstance(op.operator, Unsupported) and op.operator.reason is not None:
             causes.setdefault((op.origin.type, op.operator.reason), op.origin)
-    if not causes:
-        return
+    if causes:
+        raise _refusal(find_program(Path(folder)), causes)
+
+
+def refuse_unknown_ops(program: PaddleProgram, outputs: Sequence[tuple[str, str]]) -> None:
+    """What can be told without lowering, which needs the parameters."""
+    needed = {variable for _, variable in outputs}
+    causes: dict[tuple[str, str], Origin] = {}
+    for op in reversed(program.body.ops):
+        whole = list(op.walk())
+        if any(not needed.isdisjoint(each.writes) for each in whole):
+            needed.update(name for each in whole for name in each.reads)
+            causes |= {(each.type, UNKNOWN_OP): Origin() for each in whole if not find_entry(each.type, program.is_pir)}
+    if causes:
+        raise _refusal(program.path, causes)
+
+
+def _refusal(path: Path, causes: dict[tuple[str, str], Origin]) -> ModelError:
     unknown = sorted(_printable(type_) for type_, reason in causes if reason == UNKNOWN_OP)
     quantising = [type_ for type_ in unknown if "quantize" in type_]
     missing = [type_ for type_ in unknown if type_ not in quantising]
@@ -28,14 +47,14 @@ def refuse_unsupported(program: Program, folder: Path | str) -> None:
     if missing:
         lines.insert(0, f"unsupported ops: {some(missing, _MAX_CAUSES)}")
     if quantising:
-        lines.insert(0, f"it is quantised ({some(quantising)}). Serve the float32 model that it was made from")
-    message = "\n  - ".join([f"{find_program(Path(folder))} cannot be served:", *lines])
+        lines.insert(0, f"it has {some(quantising)}: {QUANTISED_ADVICE}")
+    message = "\n  - ".join([f"{path} cannot be served:", *lines])
     if missing or faulty:
         message += (
             "\nExport the model without these ops, or name outputs that come before them in oarlock.yaml. "
             "docs/operators.md lists the supported ops"
         )
-    raise ModelError(message)
+    return ModelError(message)
 
 
 def _printable(text: str) -> str:

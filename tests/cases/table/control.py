@@ -183,7 +183,7 @@ def overwritten_in_a_loop(x, steps):
 
 
 def selections(x, index):
-    first, second = op("select_output", {"X": x, "Mask": paddle.zeros([1], "int32")}, {"Out": ["float32"] * 2})
+    first, _ = op("select_output", {"X": x, "Mask": paddle.zeros([1], "int32")}, {"Out": ["float32"] * 2})
     return op("select_input", {"X": [first * 2, x[:1], x + 1], "Mask": index})
 
 

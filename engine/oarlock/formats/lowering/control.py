@@ -49,13 +49,15 @@ def loop(op: Node) -> None:
     if not len(initial) == len(block.arguments) == len(block.results) - 1 == len(finals):
         raise ModelError("its body does not take and give one value for each that it carries")
     kept = [index for index, name in enumerate(finals) if name in live or block.arguments[index] in live]
-    starts = [_current(op.scope, name) for name in (*_pick(initial, kept), *changed)]
-    # The body knows the condition by no name of its own: ProgramDesc's is among the outer variables.
-    arguments = ["", *_pick(block.arguments, kept), *changed]
-    step = _Step(op, block, arguments, [block.results[0], *_pick(block.results[1:], kept), *changed])
+    # In ProgramDesc the condition is one of the outer variables. In PIR the body has no name for the old one.
+    condition = block.results[0] if block.results[0] in changed else ""
+    others = [name for name in changed if name != condition]
+    starts = [_current(op.scope, name) for name in (*_pick(initial, kept), *others)]
+    arguments = [condition, *_pick(block.arguments, kept), *others]
+    step = _Step(op, block, arguments, [block.results[0], *_pick(block.results[1:], kept), *others])
     values = control.loop(op.builder, [_condition(op, op.input("Condition")), *starts], step)
     step.check_supported()
-    _bind(op, [*_pick(finals, kept), *changed], values[1:])
+    _bind(op, [condition, *_pick(finals, kept), *others], values)
 
 
 @lowers("recurrent", inputs="inputs", outputs="")

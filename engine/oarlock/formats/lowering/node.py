@@ -70,7 +70,7 @@ class Node:
         return offsets
 
     def set_offsets(self, slot: str, *offsets: Value | None) -> None:
-        """One for each tensor in the slot. Unless this is called, an output has the offsets of the first ragged input."""
+        """One for each tensor in the slot. By default an output has the offsets of the first ragged input."""
         self.output_offsets[slot] = offsets
 
     def sizes(self, name: str, *slots: str, default: Shape | None = None) -> Shape:

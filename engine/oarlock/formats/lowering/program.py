@@ -13,7 +13,7 @@ from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import INT64, Array, Value, constant
 
-_LOWERINGS_PER_OP = 256
+_LOWERINGS_PER_OP = 48
 
 
 def lower_program(

@@ -21,6 +21,9 @@ from oarlock.program.sizes import symbols_in
 from oarlock.program.values import Value
 
 UNKNOWN_OP = "Oarlock does not have this op"
+# An entry may take for granted what Paddle checked when it built the op, such as an input's rank. This is how it fails
+# on a file that has been damaged since.
+_MALFORMED = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ class Scope:
             raise BlockedError([(op.origin, op.operator.reason) for op in ops if isinstance(op.operator, Unsupported)])
 
     def _lower(self, op: PaddleOp) -> None:
-        origin = self.builder.origin = Origin(op.type, op.label)
+        origin = self.builder.origin = Origin(op.type, "".join((op.layer, *op.main_output)))
         self.shared.spend()
         bound = (self.bindings.get(name) for name in op.reads)
         reads = [value for binding in bound if isinstance(binding, Binding) for value in binding.values]
@@ -138,6 +141,8 @@ class Scope:
                 causes = error.causes
             except ModelError as error:
                 reason = str(error)
+            except _MALFORMED as error:
+                reason = f"its inputs and attributes do not fit together ({error})"
         inner = (each for block in op.blocks for each in block.walk() if entry and not causes)
         causes += [(Origin(each.type), UNKNOWN_OP) for each in inner if not find_entry(each.type, self.shared.is_pir)]
         for self.builder.origin, cause in dict.fromkeys(causes):

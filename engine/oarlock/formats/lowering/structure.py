@@ -178,6 +178,6 @@ class _Branch:
         return True
 
     def _note(self, op: PaddleOp) -> None:
-        for each in (op, *(inner for block in op.blocks for inner in block.walk())):
+        for each in op.walk():
             self._read.update(each.reads, *(block.results for block in each.blocks))
             self._written.update(each.writes)
