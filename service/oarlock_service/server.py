@@ -1,6 +1,7 @@
 """The life of the server's process: listen, load, serve, drain."""
 
 import asyncio
+import faulthandler
 import gc
 import signal
 import socket
@@ -16,8 +17,8 @@ from oarlock_service.service import Service
 from oarlock_service.settings import Settings
 from oarlock_service.web.app import create_app
 from oarlock_service.web.connection import Connection
+from oarlock_service.web.listener import Listener
 
-_BACKLOG = 2048
 _KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that the balancer is the one to close
 _LINGER_SECONDS = 1
 
@@ -25,10 +26,11 @@ _LINGER_SECONDS = 1
 def run_server(settings: Settings) -> None:
     """Returns once a signal has stopped the server. Raises OarlockError if it cannot start."""
     configure_logs(settings.log_format, settings.log_level)
+    faulthandler.enable()  # a crash in native code then says where it happened
     service = Service(settings)
     server = _Server(service, _configure(service))
     gc.freeze()  # what has been imported lives for ever, and each full collection would hold the GIL to walk it
-    server.run([server.listener])
+    server.run(sockets=[])  # it has a listener of its own
     if server.failure:
         raise server.failure
 
@@ -48,7 +50,6 @@ def _configure(service: Service) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
@@ -60,32 +61,22 @@ def _configure(service: Service) -> uvicorn.Config:
     return config
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")
-    except (OSError, ValueError) as error:
-        raise OarlockError(f"cannot listen on {host}:{port}: {error}; choose another --host or --port") from None
-
-
 class _Server(uvicorn.Server):
     def __init__(self, service: Service, config: uvicorn.Config) -> None:
         super().__init__(config)
         self._service = service
-        self.listener = _listen(service.settings.host, service.settings.port)
+        self._listener = Listener(service.settings.host, service.settings.port, config.ssl)
         self.failure: Exception | None = None
 
     async def main_loop(self) -> None:
+        self._listener.start(lambda: Connection(self.config, self.server_state, app_state={}))
         models = asyncio.create_task(self._keep_models())
         await super().main_loop()
         models.cancel()
 
     async def _keep_models(self) -> None:
         """Probes are answered meanwhile."""
-        service, (host, port, *_) = self._service, self.listener.getsockname()
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        url = f"{'https' if self.config.ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-        backend = service.backend
+        service, backend, url = self._service, self._service.backend, self._listener.url
         log.info("listening", extra=fields(url=url, device=backend.description, note=backend.note or ""))
         try:
             await service.repository.start()
@@ -111,4 +102,5 @@ class _Server(uvicorn.Server):
             accepted & self.server_state.tasks or (self.server_state.connections and time.monotonic() < until)
         ):
             await asyncio.sleep(0.02)
+        await self._listener.close(_LINGER_SECONDS)
         await super().shutdown(sockets)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from oarlock.errors import BusyError, DeviceError, InputError, ModelError
+from oarlock.runtime.executor import Result
 from tests.support.server import Server, wait_until
 
 POISON, FAULT, NO_MEMORY, BUG = -1, -2, -3, -4
@@ -48,7 +49,7 @@ class Script:
 
 
 class _Executor:
-    def __init__(self, folder, backend, threads=None):
+    def __init__(self, folder, backend, *_, **__):
         self._folder, self._backend = Path(folder), backend
         self._pause("load")
         try:
@@ -80,7 +81,7 @@ class _Executor:
             for spec, tensor in zip(self.outputs, call.inputs, strict=True)
         }
         times = {"transfer_seconds": 0.001, "compute_seconds": 0.002, "device_seconds": 0.25}
-        return SimpleNamespace(outputs=outputs, transferred_bytes=first.nbytes, **times)
+        return Result(outputs=outputs, transferred_bytes=first.nbytes, **times)
 
     def _fail_on_cue(self, tensor):
         if FAULT in tensor:

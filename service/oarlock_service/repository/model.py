@@ -6,12 +6,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from oarlock.loading import load_executor
-from oarlock.runtime.executor import Executor, TensorSpec
-
 from oarlock.backends import Backend
 from oarlock.errors import InputError, ModelError
 from oarlock.formats.config import CONFIG_FILE, Config, read_config
+from oarlock.loading import load_executor
+from oarlock.runtime.executor import Executor, TensorSpec
 from oarlock_service.images.recipes import Recipe, read_recipe
 from oarlock_service.logs import log
 from oarlock_service.repository.sources import Source

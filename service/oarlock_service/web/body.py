@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from starlette.types import Message, Receive
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 
 from oarlock.errors import TooLargeError
 from oarlock_service.errors import DisconnectedError, SlowClientError
@@ -15,6 +16,10 @@ from oarlock_service.sizes import MIB, format_size
 from oarlock_service.web.buffers import aligned_buffer
 from oarlock_service.web.compression import Inflater
 from oarlock_service.web.connection import Connection
+
+# uvicorn stops reading a connection after a large chunk, until it is asked for more. Only this many bodies may ask in one
+# turn of the loop, so that a turn stays short, and a probe quick, however many are being sent.
+_TURNSTILE = asyncio.Semaphore(4)
 
 
 class Limit(NamedTuple):
@@ -35,12 +40,17 @@ class Body:
         self._coding = headers.get("content-encoding", "").lower().removeprefix("x-").replace("identity", "")
         self._length = None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
         self._limit = Limit(service.settings.max_body_size, "the body", "send less or raise --max-body-size")
+        self._in_bulk = False
         self.complete = self._length == 0
         self.awaits_invitation = headers.get("expect", "").lower() == "100-continue" and not self.complete
 
     async def receive(self) -> Message:
         self.awaits_invitation = False
+        if self._in_bulk:
+            async with _TURNSTILE:
+                await asyncio.sleep(0)
         message = await self._receive()
+        self._in_bulk = len(message.get("body", b"")) > HIGH_WATER_LIMIT
         self.complete = not message.get("more_body", False)
         return message
 
@@ -67,11 +77,12 @@ class Body:
             return memoryview(await self.read())
         self._limit.check(self._length)
         self._claim.reserve(self._length)
-        data, filled = aligned_buffer(self._length, offset), 0
+        (data, is_spare), filled = aligned_buffer(self._length, offset), 0
         async for chunk in self._chunks():
             data[filled : filled + len(chunk)] = chunk
             filled += len(chunk)
-            if not self.complete and filled < self._length and self._connection.scheme == "http":
+            # This skips the turnstile, so it is for no more bodies at once than there are spares.
+            if is_spare and not self.complete and filled < self._length and self._connection.scheme == "http":
                 self._connection.receive_rest_into(data[filled:])
         return data
 

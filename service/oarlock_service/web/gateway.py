@@ -20,7 +20,7 @@ _REQUEST_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 
 
 class Gateway:
-    """`direct` routes take only a Request, and are called without FastAPI, which would cost as much as a small model."""
+    """`direct` routes take only a Request, and skip FastAPI, which would cost as much as a small model."""
 
     def __init__(self, app: ASGIApp, service: Service, direct: APIRouter) -> None:
         self._app, self._service = app, service
