@@ -5,7 +5,7 @@
 
 It runs offline, in one process, on the machine's own Python. A time runs from NumPy arrays in to NumPy arrays out, and
 is the wall time of many requests over their number. PyTorch has batch norm folded, TF32 off, channels last in FP16, and
-`cudnn.benchmark` on for the fixed shape only. Its NMS is Oarlock's NumPy one. The exit status is 1 if the answers differ.
+`cudnn.benchmark` on for the fixed shape only. It shares Oarlock's NMS. The exit status is 1 if the answers differ.
 """
 
 import argparse
@@ -61,7 +61,10 @@ def load_torch(folder: Path, backend: CudaBackend) -> Run:
 
 
 def loaders(folder: Path, backend: CudaBackend, onnx: Path) -> dict[str, Callable[[], Run]]:
-    found = {"Oarlock": lambda: outputs_of(load_executor(folder, backend)), "PyTorch": partial(load_torch, folder, backend)}
+    found = {
+        "Oarlock": lambda: outputs_of(load_executor(folder, backend)),
+        "PyTorch": partial(load_torch, folder, backend),
+    }
     with suppress(ImportError):
         import onnxruntime
 
@@ -194,7 +197,9 @@ def main() -> int:
     parser.add_argument("--precisions", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--shapes", type=int, default=48, help="unseen shapes for each engine")
     parser.add_argument("--requests", type=int, default=1000, help="requests over which device memory is watched")
-    parser.add_argument("--onnx", type=Path, default=ROOT / ".venv-bench/onnx", help="holds MODEL.onnx, as `make bench` writes")
+    parser.add_argument(
+        "--onnx", type=Path, default=ROOT / ".venv-bench/onnx", help="holds MODEL.onnx, as `make bench` writes"
+    )
     args = parser.parse_args()
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     POOL.set_limits(scopes=WORKERS)

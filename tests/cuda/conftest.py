@@ -9,7 +9,7 @@ from oarlock.backends.cuda.gpu import Gpu
 from oarlock.runtime.pool import POOL
 from tests.cuda.double.machine import Machine
 from tests.cuda.guards import add_guards
-from tests.cuda.support import REAL_GPU, install
+from tests.cuda.support import REAL_GPU, SETTINGS, install
 
 the_machine, the_gpu = cache(Machine), cache(Gpu)
 
@@ -43,7 +43,10 @@ def backend(gpu):
     return CudaBackend(gpu)
 
 
-@pytest.fixture(params=["sm_86-forwards", "sm_75-backwards", "sm_86-backwards", "sm_75-forwards"][: 1 if REAL_GPU else 4])
+MORE_SETTINGS = [pytest.param(each, marks=pytest.mark.slow) for each in ("sm_86-backwards", "sm_75-forwards")]
+
+
+@pytest.fixture(params=["gpu"] if REAL_GPU else SETTINGS + MORE_SETTINGS)
 def strict_gpu(request, monkeypatch):
     """With guard bytes round every tensor, on each kind of chip and in each order of the threads."""
     if REAL_GPU:

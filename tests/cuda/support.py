@@ -10,6 +10,7 @@ from oarlock.runtime.executor import Executor
 from tests.support.programs import ProgramBuilder
 
 REAL_GPU = os.environ.get("OARLOCK_TEST_GPU")
+SETTINGS = ["sm_86-forwards", "sm_75-backwards"]  # Of the emulator: the chip, and the order of the threads.
 
 
 def install(machine, assign=setattr):

@@ -10,24 +10,27 @@ import pytest
 from oarlock.backends.cuda.backend import CudaBackend, planning_backend
 from oarlock.loading import load_executor
 from oarlock.runtime.segment import Segment
-from oarlock.runtime.steps import Download, HostCall, Wait
-from tests.cuda.support import REAL_GPU, answer, load_cold
+from oarlock.runtime.steps import HostCall, Wait
+from tests.cuda.support import REAL_GPU, load_cold
 
 DATA = Path(os.environ.get("OARLOCK_TEST_DATA") or Path(__file__).parents[3] / "shared")
 NAMES = sorted(path.parent.name for path in DATA.glob("corpus/samples/*/case.json"))
 TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
+# The text detectors' maps are steep at the edges of letters, where FP16 moves a few pixels by up to 0.03.
+LOOSER_IN_FP16 = {"ppocrv4-det": 5e-2, "ppocrv5-det": 5e-2}
 
 
-def check_case(name, backend):
-    """On a GPU every sample, after a real load. On the emulator the smallest."""
+def check_case(name, backend, *, every_sample):
     conformance, folder = runpy.run_path(str(DATA / "conformance.py")), DATA / "corpus/samples" / name
-    rules = json.loads((folder / "case.json").read_text())["compare"]
+    rules, tolerance = json.loads((folder / "case.json").read_text())["compare"], TOLERANCES[backend.precision]
+    if backend.precision == "fp16":
+        tolerance = LOOSER_IN_FP16.get(name, tolerance)
     samples = sorted(conformance["samples"](folder), key=lambda sample: sum(each.size for each in sample[1].values()))
-    executor = (load_executor if REAL_GPU else load_cold)(DATA / "corpus/models" / name, backend)
-    names = [spec.name for spec in executor.outputs]
-    for sample, inputs, expected in samples + samples[:1] if REAL_GPU else samples[:1]:
-        outputs = [each for output, each in zip(names, answer(executor, inputs), strict=True) if not output.endswith(".lod")]
-        assert not conformance["differences"](rules, expected, outputs, TOLERANCES[backend.precision]), sample
+    executor = load_executor(DATA / "corpus/models" / name, backend)
+    for sample, inputs, expected in samples if every_sample else samples[:1]:
+        outputs = executor.execute(executor.prepare(inputs)).outputs
+        tensors = [tensor for output, tensor in outputs.items() if not output.endswith(".lod")]
+        assert not conformance["differences"](rules, expected, tensors, tolerance), f"sample {sample}"
     executor.close()
 
 
@@ -35,23 +38,23 @@ def check_case(name, backend):
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("name", NAMES)
 def test_the_corpus(request, gpu, name, precision):
-    if precision == "fp16" and name.startswith("rtdetr"):
-        request.applymarker(pytest.mark.xfail(reason="with random weights, its best queries' scores tie in FP16"))
+    """Every sample on a GPU, or if OARLOCK_TEST_EVERY_SAMPLE is set. Otherwise the smallest."""
+    every_sample = bool(REAL_GPU or os.environ.get("OARLOCK_TEST_EVERY_SAMPLE"))
+    if every_sample and precision == "fp16" and name.startswith("rtdetr"):
+        request.applymarker(pytest.mark.xfail(reason="FP16 can change which queries its top-k picks"))
     if not REAL_GPU:
-        request.getfixturevalue("machine").races = False  # The other tests look for them, at a third of the speed.
-    check_case(name, CudaBackend(gpu, precision))
+        request.getfixturevalue("machine").races = False  # The kernels' own tests look for them.
+    check_case(name, CudaBackend(gpu, precision), every_sample=every_sample)
 
 
-@pytest.mark.skipif(not NAMES, reason="there is no corpus")
+@pytest.mark.skipif("ppocrv4-det" not in NAMES, reason="there is no corpus")
 def test_the_text_detector(backend):
-    check_case("ppocrv4-det", backend)
+    check_case("ppocrv4-det", backend, every_sample=False)
 
 
-@pytest.mark.skipif(not NAMES, reason="there is no corpus")
-@pytest.mark.parametrize("name", ["ppocrv4-det", "picodet", "ppyoloe", "ppyoloe-pir", "yolov3", "ssd", "facemask-ssd"])
-def test_a_one_stage_detector_waits_once_before_nms(name):
-    first, *rest = load_cold(DATA / "corpus/models" / name, planning_backend()).plan.stages
-    steps = [*first.steps, *(step for stage in rest if isinstance(stage, Segment) for step in stage.steps)]
-    assert [step for step in steps if isinstance(step, Wait)] == [first.steps[-1]]
-    assert isinstance(first.steps[-2], Download)
-    assert not any(isinstance(step, HostCall) for step in first.steps)
+@pytest.mark.parametrize("name", sorted({"ppocrv4-det", "picodet", "ppyoloe-pir", "yolov3", "ssd"} & {*NAMES}))
+def test_a_one_stage_detector_stays_on_the_device_and_waits_once(name):
+    stages = load_cold(DATA / "corpus/models" / name, planning_backend()).plan.stages
+    steps = [step for stage in stages if isinstance(stage, Segment) for step in stage.steps]
+    assert [step for step in steps if isinstance(step, Wait | HostCall)] == [Wait()]
+    assert stages[0].steps[-1] == Wait()

@@ -109,7 +109,12 @@ def convolution_of_awkward_channels(g):
 def convolution_with_groups_and_gaps(g):
     x = g.picture(2, 16, 9, 10)
     computed = g(Conv((1, 1), ((0, 0),) * 2, (1, 1), 2), x, g.tensor(6, 8, 2, 1, scale=0.3))
-    return [g.conv(x, 6, (3, 2), 2, 3, 2, 2), g.conv(x, 32, (3, 3), groups=16), g.conv(g.tensor(2, 5, 17), 7, (3,)), computed]
+    return [
+        g.conv(x, 6, (3, 2), 2, 3, 2, 2),
+        g.conv(x, 32, (3, 3), groups=16),
+        g.conv(g.tensor(2, 5, 17), 7, (3,)),
+        computed,
+    ]
 
 
 @case
@@ -187,11 +192,18 @@ def sampling(g):
     counts = g.given([2, 4], "int32")
     points = [*g.rng.uniform(-2.5, 2.5, (22, 2)), [np.nan, 0], [np.inf, 1e30]]
     grid = g.given(np.reshape(points, (2, 3, 4, 2)), "float32")
-    offsets, mask = g.given(g.rng.normal(0, 2, (2, 24, 4, 9)), "float32"), g.given(g.rng.random((2, 12, 4, 9)), "float32")
+    offsets, mask = (
+        g.given(g.rng.normal(0, 2, (2, 24, 4, 9)), "float32"),
+        g.given(g.rng.random((2, 12, 4, 9)), "float32"),
+    )
     deform = DeformableColumns((3, 2), (2, 1), (1, 1), (1, 2), 2)
     return [
         *(g(RoiAlign((3, 2), 0.5, 2 * many, aligned), maps, boxes, counts) for many, aligned in FLAGS),
-        *(g(GridSample(near, pad, corners), maps, grid) for pad in ("zeros", "border", "reflection") for near, corners in FLAGS),
+        *(
+            g(GridSample(near, pad, corners), maps, grid)
+            for pad in ("zeros", "border", "reflection")
+            for near, corners in FLAGS
+        ),
         g(deform, maps, offsets),
         g(deform, maps, offsets, mask),
     ]

@@ -4,9 +4,11 @@ import pytest
 
 from oarlock.backends.cuda.backend import CudaBackend
 from tests.cases.recordings import every_recording
+from tests.cuda.support import REAL_GPU, SETTINGS
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("strict_gpu", ["gpu"] if REAL_GPU else SETTINGS, indirect=True)
 @every_recording()
 def test_the_op_table(strict_gpu, recording, tmp_path, monkeypatch):
     # Tensors this small would otherwise stay on the host.

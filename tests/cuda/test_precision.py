@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from oarlock.backends.cuda.backend import planning_backend
-
 from oarlock.loading import load_program, optimize
 from oarlock.passes.probing import probed
 from tests.support.programs import ProgramBuilder
@@ -46,7 +45,15 @@ def test_the_body_is_halves_and_the_decoding_is_not(start, tmp_path):
 def test_what_could_overflow_stays_fp32_between_products(start, tmp_path, widen):
     program, x = start
     first, narrow, wide, middle, *rest = types_of(program, tmp_path, convolve(program, widen(program, x))).split()
-    assert [first, narrow, wide, middle[-2:], *rest] == ["Cast16", "Conv16", "Cast32", "32", "Cast16", "Conv16", "Cast32"]
+    assert [first, narrow, wide, middle[-2:], *rest] == [
+        "Cast16",
+        "Conv16",
+        "Cast32",
+        "32",
+        "Cast16",
+        "Conv16",
+        "Cast32",
+    ]
 
 
 def test_the_warm_up_is_compared_before_decisions_and_before_saturation(start, tmp_path):

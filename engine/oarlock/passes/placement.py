@@ -50,7 +50,11 @@ def _follow_readers(block: Block, has_kernel: Callable[[Op], bool]) -> Block:
     for op in reversed(block.ops):
         if on_host.isdisjoint(op.outputs) and isinstance(op.operator, Alias):
             pass
-        elif on_host.isdisjoint(op.outputs) and not is_dynamic(op) and (isinstance(op.operator, Concat) or has_kernel(op)):
+        elif (
+            on_host.isdisjoint(op.outputs)
+            and not is_dynamic(op)
+            and (isinstance(op.operator, Concat) or has_kernel(op))
+        ):
             op = replace(op, native=True)
         elif not op.native:
             on_host.update(op.reads)

@@ -21,7 +21,8 @@ __attribute__((visibility("default"))) Index threadIdx, blockIdx, blockDim, grid
 namespace {
 
 constexpr int WARP = 32, MAX_THREADS = 1024, NOBODY = -1, SEVERAL = -2;
-constexpr uintptr_t PAGE = 4096, GRANULE = 64, STACK_BYTES = 64 * 1024 + 192;  // Uneven, to spread the stacks over the cache.
+constexpr uintptr_t PAGE = 4096, GRANULE = 64;
+constexpr uintptr_t STACK_BYTES = 64 * 1024 + 192;  // Uneven, to spread the stacks over the cache.
 
 enum State { RUNNABLE, AT_COLLECTIVE, AT_BARRIER, FINISHED };
 

@@ -311,7 +311,9 @@ class Machine:
         allocation = self.memory.find(address)
         is_start = allocation and (allocation.address, allocation.device) == (address, device)
         self.require(is_start, "what was freed is not an allocation of that kind")
-        self.require(all(allocation not in work.allocations for work in self._in_flight()), "memory was freed in flight")
+        self.require(
+            all(allocation not in work.allocations for work in self._in_flight()), "memory was freed in flight"
+        )
         self.memory.free(allocation)
 
     def _streams(self):

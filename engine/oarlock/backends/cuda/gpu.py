@@ -1,6 +1,7 @@
 """One GPU, through CuPy's thin wrappers of CUDA. Here CUDA's errors become Oarlock's."""
 
 import ctypes
+import importlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ def open_cuda() -> tuple[Any, int]:
             "no NVIDIA driver was found (libcuda.so.1): install one, give a container `--gpus all`, or use --device cpu"
         ) from error
     try:
-        import cupy
+        cupy = importlib.import_module("cupy")
     except ImportError as error:
         raise DeviceError(f"CuPy cannot be imported: {_INSTALL}") from error
     return cupy.cuda, ctypes.c_void_p.from_buffer(launch).value or 0

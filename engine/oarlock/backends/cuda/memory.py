@@ -47,7 +47,7 @@ class PinnedAllocator(Allocator):
     def allocate(self, size: int) -> Chunk:
         with self._gpu.current() as cuda:
             address = cuda.hostAlloc(size, cuda.hostAllocPortable | cuda.hostAllocMapped)
-        return Chunk(address, size, np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8))
+        return Chunk(address, size, np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8))
 
     def free(self, chunk: Chunk) -> None:
         with suppress(DeviceError), self._gpu.current() as cuda:

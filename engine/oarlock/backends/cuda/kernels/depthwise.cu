@@ -3,17 +3,19 @@
 
 constexpr int kPixels = 4;
 typedef float Sums[kPixels][4];
+typedef Pack<float, 4> Taps;
 
 // The usual windows, whose inputs are each read once for all the pixels that they reach.
 template <int WIDTH, int STRIDE>
-DEVICE void add_sliding(Sums& sums, const Depthwise& a, const real* row, int left, const real* weights) {
+DEVICE void add_sliding(Sums& sums, const Depthwise& a, const real* row, int left, const float* weights) {
   constexpr int kReach = (kPixels - 1) * STRIDE + WIDTH;
-  Quad inputs[kReach] = {}, taps[WIDTH];
+  Quad inputs[kReach] = {};
+  Taps taps[WIDTH];
 #pragma unroll
   for (int i = 0; i < kReach; ++i)
     if (inside(left + i, a.input_extent.width)) inputs[i] = wide_at<Quad>(row + i * a.input.pixel_stride);
 #pragma unroll
-  for (int x = 0; x < WIDTH; ++x) taps[x] = wide_at<Quad>(weights + x * a.tap_stride);
+  for (int x = 0; x < WIDTH; ++x) taps[x] = wide_at<Taps>(weights + x * a.tap_stride);
 #pragma unroll
   for (int x = 0; x < WIDTH; ++x)
 #pragma unroll
@@ -21,10 +23,10 @@ DEVICE void add_sliding(Sums& sums, const Depthwise& a, const real* row, int lef
       sums[i / 4][i % 4] = fmaf(inputs[i / 4 * STRIDE + x].at[i % 4], taps[x].at[i % 4], sums[i / 4][i % 4]);
 }
 
-DEVICE void add_any(Sums& sums, const Depthwise& a, const real* row, int left, const real* weights, int count) {
+DEVICE void add_any(Sums& sums, const Depthwise& a, const real* row, int left, const float* weights, int count) {
 #pragma unroll 1
   for (int x = 0; x < int(a.window.width); ++x) {
-    const Quad tap = wide_at<Quad>(weights + x * a.tap_stride);
+    const Taps tap = wide_at<Taps>(weights + x * a.tap_stride);
     Quad inputs[kPixels];
 #pragma unroll
     for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -55,7 +57,7 @@ KERNEL(depthwise, Depthwise, 128) {
     const int y = share.pixel.y * int(window.stride_y) - int(window.pad_top) + tap * int(window.dilation_y);
     if (!inside(y, a.input_extent.height)) continue;
     const real* row = address_of(a.input, {share.pixel.n, y, left}) + share.channel;
-    const real* weights = static_cast<const real*>(a.weights) + tap * window.width * a.tap_stride + share.channel;
+    const float* weights = a.weights + tap * window.width * a.tap_stride + share.channel;
     if (width == 3 && stride == 1) add_sliding<3, 1>(sums, a, row, left, weights);
     else if (width == 3 && stride == 2) add_sliding<3, 2>(sums, a, row, left, weights);
     else if (width == 5 && stride == 1) add_sliding<5, 1>(sums, a, row, left, weights);

@@ -75,7 +75,8 @@ DEVICE void finish(float (&values)[ROWS][4], const Epilogue& epilogue, const Cha
   add_residual(values, epilogue.residual_before, to);
   activate(values, epilogue.activation, epilogue.alpha, epilogue.beta);
 #pragma unroll
-  for (int i = 0; i < ROWS * 4; ++i) values[i / 4][i % 4] = values[i / 4][i % 4] * terms.scale[i % 4] + terms.shift[i % 4];
+  for (int i = 0; i < ROWS * 4; ++i)
+    values[i / 4][i % 4] = values[i / 4][i % 4] * terms.scale[i % 4] + terms.shift[i % 4];
   add_residual(values, epilogue.residual_after, to);
 #pragma unroll
   for (int row = 0; row < ROWS; ++row)

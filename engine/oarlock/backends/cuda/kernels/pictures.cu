@@ -21,17 +21,19 @@ KERNEL(pool, Pooling, 256) {
   if (share.count <= 0) return;
   const Extent &from = a.input_extent, &to = a.output_extent;
   const Window& window = a.window;
-  const Stretch rows = stretch(a, share.pixel.y, from.height, to.height, window.height, window.stride_y, window.pad_top);
-  const Stretch columns = stretch(a, share.pixel.x, from.width, to.width, window.width, window.stride_x, window.pad_left);
+  const Pixel at = share.pixel;
+  const Stretch rows = stretch(a, at.y, from.height, to.height, window.height, window.stride_y, window.pad_top);
+  const Stretch columns = stretch(a, at.x, from.width, to.width, window.width, window.stride_x, window.pad_left);
 
   const float start = a.average ? 0.0f : -3.40282347e38f;
   float values[4] = {start, start, start, start};
   for (int y = rows.begin; y < rows.end; ++y)
 #pragma unroll 4
     for (int x = columns.begin; x < columns.end; ++x) {
-      const Quad quad = load_quad(address_of(a.input, {share.pixel.n, y, x}) + share.channel, share.count);
+      const Quad quad = load_quad(address_of(a.input, {at.n, y, x}) + share.channel, share.count);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) values[i] = a.average ? values[i] + quad.at[i] : maximum<float>(values[i], quad.at[i]);
+      for (int i = 0; i < 4; ++i)
+        values[i] = a.average ? values[i] + quad.at[i] : maximum<float>(values[i], quad.at[i]);
     }
   if (a.average)
 #pragma unroll
@@ -61,7 +63,8 @@ struct Blend {
     for (int i = 0; i < TAPS; ++i) {
       const int step = i - (TAPS - 1) / 2;
       const float d = fabsf(position - left - step);
-      const float cubic = d <= 1.0f ? (1.25f * d - 2.25f) * d * d + 1.0f : (((d - 5.0f) * d + 8.0f) * d - 4.0f) * -0.75f;
+      const float cubic =
+          d <= 1.0f ? (1.25f * d - 2.25f) * d * d + 1.0f : (((d - 5.0f) * d + 8.0f) * d - 4.0f) * -0.75f;
       at[i] = least(int(clamp(left + step, 0.0f, 2e9f)), inputs - 1);
       weights[i] = TAPS == 1 ? 1.0f : TAPS == 2 ? 1.0f - d : cubic;
     }

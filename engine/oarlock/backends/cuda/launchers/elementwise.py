@@ -61,7 +61,7 @@ def _moves_whole_words(op: Op) -> bool:
 @launches(Unary, Binary, when=_has_function)
 def apply(target: Target, op: Op, operator: Unary | Binary) -> None:
     inputs = [target.kernels.read(value) for value in op.inputs]
-    fields = {"function": enumerator(operator.kind)}
+    fields: Fields = {"function": enumerator(operator.kind)}
     if isinstance(operator, Unary):
         fields = dict(zip(("function", "alpha", "beta"), function_of(operator), strict=True))
     slow = operator.kind in _SLOW and is_real(op)
@@ -110,7 +110,9 @@ def gather(target: Target, op: Op, operator: Gather) -> None:
     sizes, operands = space(axes, [_as_integers(output), _as_integers(source), indices])
     fields = dict(zip(("output", "source", "indices"), operands, strict=True))
     choices = {"choices": source.shape[axis], "choice_stride": source.strides[axis]}
-    target.launch("gather", {"space": sizes, **fields, **choices, "status": target.kernels.status}, product(output.shape))
+    target.launch(
+        "gather", {"space": sizes, **fields, **choices, "status": target.kernels.status}, product(output.shape)
+    )
 
 
 @launches(Range, when=lambda op: enumerator(op.output.dtype.name) is not None)

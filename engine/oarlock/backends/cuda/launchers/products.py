@@ -30,7 +30,7 @@ from oarlock.program.sizes import Shape, Size, all_of, any_of, at_least, ceildiv
 from oarlock.program.values import FLOAT32, Array, DType
 from oarlock.runtime.kernels import View
 
-_FEW_CHANNELS = 4  # So few are read where they lie, as a picture's three colours are from NCHW.
+FEW_CHANNELS = 4  # So few are read where they lie, as a picture's three colours are from NCHW.
 _COLUMN_MULTIPLE = 8  # Of packed weights, so that each row starts on 16 bytes.
 _MOST_PACKED_WEIGHTS = 1 << 28
 _STRIP = 4  # Pixels for each thread of the depthwise kernel.
@@ -46,7 +46,7 @@ def _launch_product(target: Target, fields: Fields, dtype: DType, matrices: Size
     depth = fields["input_extent"]["channels"] * fields["window"]["height"] * fields["window"]["width"]
 
     def blocks(height: int, width: int, rows: Size = fields["span"], count: Size = matrices) -> Size:
-        return count * groups * ceildiv(rows, height) * ceildiv(columns, width)
+        return product((count, groups, ceildiv(rows, height), ceildiv(columns, width)))
 
     choices = [
         ((32, 32), all_of(less(blocks(64, 64, rows_each, 1), processors), at_least(depth, 32))),
@@ -87,17 +87,18 @@ def _read_residual(target: Target, op: Op) -> Fields | None:
     return image(target.read_picture(op.inputs[2])) if len(op.inputs) > 2 else None
 
 
-def _is_depthwise(op: Op) -> bool:
-    assert isinstance(op.operator, Conv)
+def is_depthwise(op: Op) -> bool:
+    if not isinstance(op.operator, Conv):
+        return False
     weights = op.inputs[1]
     return is_picture(op) and weights.data is not None and weights.shape[:2] == (op.operator.groups, 1)
 
 
-@launches(Conv, when=_is_depthwise)
+@launches(Conv, when=is_depthwise)
 def depthwise(target: Target, op: Op, operator: Conv) -> None:
     x, weights = op.inputs[:2]
     assert weights.data is not None
-    packed = _padded(weights.data.reshape(operator.groups, -1).T, 4)
+    packed = _padded(weights.data.reshape(operator.groups, -1).T, 4).astype(FLOAT32)
     epilogue = _epilogue(target, operator.epilogue, _read_residual(target, op))
     source, output = target.read_picture(x), target.write_picture(op.output)
     fields = {
@@ -144,7 +145,8 @@ def transposed_convolution(target: Target, op: Op, operator: ConvTranspose) -> N
     weights, groups, taps = op.inputs[1].data, operator.groups, _taps_of_each_phase(op)
     assert weights is not None
     dilated = np.zeros((*weights.shape[:2], *np.multiply(taps, operator.strides)), weights.dtype)
-    dilated[..., *(slice(0, n * gap, gap) for n, gap in zip(weights.shape[2:], operator.dilations, strict=True))] = weights
+    kept = [slice(0, size * gap, gap) for size, gap in zip(weights.shape, (1, 1, *operator.dilations), strict=True)]
+    dilated[tuple(kept)] = weights
     (down, across), (stride_y, stride_x) = (1, *taps)[-2:], (1, *operator.strides)[-2:]
     split = dilated.reshape(groups, -1, weights.shape[1], down, stride_y, across, stride_x)[:, :, :, ::-1, :, ::-1]
     phases = _padded(split.transpose(0, 3, 5, 1, 4, 6, 2), 4)  # [group][y][x][input][phase y][phase x][output]
@@ -167,7 +169,7 @@ def _convolve(target: Target, op: Op, operator: Conv | ConvTranspose, fields: Fi
     x, weights, groups = *op.inputs[:2], operator.groups
     # The weights' sizes are plain numbers where the input's are symbols.
     channels = weights.shape[1] if isinstance(operator, Conv) else weights.shape[0] // groups
-    is_narrow = hint(channels) * groups <= _FEW_CHANNELS
+    is_narrow = hint(channels) * groups <= FEW_CHANNELS
     source = flat_as_picture(target.kernels.read(x)) if is_narrow else target.read_picture(x)
     epilogue = _epilogue(target, operator.epilogue, _read_residual(target, op))
     output, (down, across) = target.write_picture(op.output), (1, *positions)[-2:]

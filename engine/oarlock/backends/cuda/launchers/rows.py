@@ -53,7 +53,9 @@ def _power_of_two(least: int) -> int:
 def _split(source: View, output: View, axes: Sequence[int]) -> tuple[list[Axis], list[Axis]]:
     """The merged axes that number the rows, and those that run along each."""
     order, layouts = source.layout.likely_order(), [source.layout, output.layout.broadcast(source.shape)]
-    return merged_axes(layouts, [a for a in order if a not in axes]), merged_axes(layouts, [a for a in order if a in axes])
+    return merged_axes(layouts, [a for a in order if a not in axes]), merged_axes(
+        layouts, [a for a in order if a in axes]
+    )
 
 
 def _can_reduce(op: Op) -> bool:

@@ -23,7 +23,7 @@ def _sample(target: Target, op: Op, kernel: str, operands: tuple[str, ...], fiel
     views = {"maps": target.read_picture(op.inputs[0])}
     named = {name: operand(target.kernels.read(value)) for name, value in zip(operands, op.inputs[1:], strict=False)}
     views["output"] = target.kernels.write(op.output, fit="pitched")
-    sampling = {}
+    sampling: dict[str, object] = {}
     for side, view in views.items():
         sampling |= {side: image(view), f"{side}_extent": extent(view.shape), f"{side}_channel_stride": view.strides[1]}
     target.launch(kernel, {"sampling": sampling, **named, **fields}, quads(op.output.shape), op.output.dtype)
