@@ -112,7 +112,7 @@ def test_the_double_has_cupys_signatures_and_constants():
             real = next(getattr(module, name) for module in modules if hasattr(module, name))
             if inspect.isfunction(member):
                 # Cython writes a function's signature at the head of its docstring.
-                parameters = re.findall(r"(\w+)[,)]", real.__doc__.splitlines()[0])
+                parameters = re.findall(r"(\w+)(?:=\w+)?[,)]", real.__doc__.splitlines()[0])
                 assert list(inspect.signature(member).parameters)[1:] == parameters, name
             else:
                 assert issubclass(real, RuntimeError) if isinstance(member, type) else member == real, name

@@ -194,7 +194,7 @@ class Machine:
         marker.is_done = False
 
     @call
-    def streamWaitEvent(self, stream, event):
+    def streamWaitEvent(self, stream, event, flags=0):
         self.require(self._get(event, Event).stream, "a stream waited for an event that was never recorded")
         self._get(stream, Stream).behind = self._get(event, Event).stream
 
