@@ -7,6 +7,7 @@ import pytest
 from oarlock.backends.cuda.backend import CudaBackend
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.runtime.pool import POOL
+from tests.cuda.double.build import can_build
 from tests.cuda.double.machine import Machine
 from tests.cuda.guards import add_guards
 from tests.cuda.support import REAL_GPU, SETTINGS, install
@@ -19,6 +20,8 @@ def machine(monkeypatch):
     """The double, in place of CuPy and the driver. The test fails if it has found fault with anything."""
     if REAL_GPU:
         pytest.skip("it needs the double")
+    if not can_build():
+        pytest.skip("the emulator needs GCC 12 or later, on Linux")
     double = the_machine()
     double.reset()
     install(double, monkeypatch.setattr)

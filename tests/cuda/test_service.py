@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.cuda.support import REAL_GPU, picture, write_model_with_a_host_op
+from tests.cuda.support import picture, write_model_with_a_host_op
 
 Server = pytest.importorskip("tests.support.server").Server
 
@@ -17,7 +17,7 @@ class EmulatedServer(Server):
         self.wait_for_log(f"{fault.name} arrived")
 
 
-@pytest.mark.skipif(REAL_GPU, reason="it needs the double")
+@pytest.mark.usefixtures("machine")
 def test_metrics_out_of_memory_and_a_sticky_error(tmp_path):
     folder = write_model_with_a_host_op(tmp_path / "sums")
     with EmulatedServer(folder, "--device", "cuda", "--precision", "fp16", "--gpu-memory-limit", "64MiB") as server:

@@ -23,6 +23,11 @@ def _toolchain():
     return subprocess.run([*COMPILER, "-dM", "-E", "-xc++", "-"], input=b"", capture_output=True, check=True).stdout
 
 
+def can_build():
+    """It takes GCC's flags, and `_Float16`."""
+    return b"__FLT16_MAX__" in _toolchain() and b"__clang__" not in _toolchain() and b"__linux__" in _toolchain()
+
+
 def _build(files, main, flags):
     files = {**files, **{name: (HERE / name).read_bytes() for name in ("emulator.h", "hardware.cuh")}}
     recipe = repr((files, flags, COMPILER, sorted(_toolchain().splitlines())))
