@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+HELM := .tools/helm/bin/helm
+CHART := deploy/helm/oarlock
 NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: bare bench-gpu test-gpu conformance bench serve test test-full lint lock
+.PHONY: test-deploy lint-chart manifests bare bench-gpu test-gpu conformance bench serve test test-full lint lock
 
 serve: .venv/installed
 	$(BIN)/oarlock serve $(ARGS)
@@ -11,8 +13,18 @@ serve: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-full: .venv/installed-dev .venv-kserve/installed
+test-full: .venv/installed-dev .tools/helm/installed .tools/cluster/installed .venv-kserve/installed
 	$(BIN)/pytest $(ARGS)
+
+test-deploy: .venv/installed-dev .tools/helm/installed .tools/cluster/installed
+	$(BIN)/pytest tests/deploy $(ARGS)
+
+lint-chart: .tools/helm/installed
+	$(HELM) lint --strict $(CHART)
+	$(HELM) template oarlock $(CHART) --values tests/deploy/everything.yaml >/dev/null
+
+manifests: .tools/helm/installed
+	@$(HELM) template oarlock $(CHART) --skip-tests $(ARGS)
 
 conformance: .venv/installed-dev
 	$(BIN)/python -m tests.conformance $(ARGS)
@@ -43,6 +55,10 @@ bare:
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra dev pyproject.toml --output-file requirements.lock
+	for cuda in cuda12 cuda13; do \
+		uv pip compile --quiet --python-platform linux --python-version 3.11 --no-header --no-annotate \
+			--extra $$cuda pyproject.toml | grep -E '^(cupy|cuda|nvidia)' > deploy/$$cuda.lock; \
+	done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -78,3 +94,6 @@ $(BIN)/pip:
 .venv-kserve/installed-paddle: .venv-kserve/installed
 	.venv-kserve/bin/pip install --quiet --no-compile paddlepaddle==2.6.2 'numpy<2' setuptools
 	touch $@
+
+.tools/%/installed:
+	@deploy/install-tools $* >&2

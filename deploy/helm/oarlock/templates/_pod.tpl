@@ -1,0 +1,117 @@
+{{/* What the Deployment, the ServingRuntime and the load test share. All of it meets the `restricted` level. */}}
+
+{{- define "oarlock.containerSecurity" -}}
+runAsNonRoot: true
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "oarlock.image" -}}
+{{- $tag := printf "%s-%s" .Chart.AppVersion (ternary "cuda" "cpu" .Values.gpu.enabled) -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default $tag) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  {{- include "oarlock.containerSecurity" . | nindent 2 }}
+{{- end }}
+
+{{- define "oarlock.pullSecrets" -}}
+imagePullSecrets:
+  {{- range .Values.image.pullSecrets }}
+  - name: {{ quote . }}
+  {{- else }} []
+  {{- end }}
+{{- end }}
+
+{{- define "oarlock.pod" -}}
+{{ include "oarlock.pullSecrets" . }}
+# A Service named oarlock would otherwise put OARLOCK_PORT=tcp://... in the environment.
+enableServiceLinks: false
+automountServiceAccountToken: false
+securityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch}
+{{- end }}
+
+{{- define "oarlock.scheduling" -}}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+affinity: {{ toJson .Values.affinity }}
+tolerations: {{ concat .Values.tolerations (ternary .Values.gpu.tolerations list .Values.gpu.enabled) | default list | toJson }}
+{{- end }}
+
+{{- define "oarlock.apiKey" -}}
+{{- with .Values.apiKey.existingSecret -}}
+- name: OARLOCK_API_KEY
+  valueFrom:
+    secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.apiKey.key }}}
+{{- end }}
+{{- end }}
+
+{{- define "oarlock.cacheVolumes" -}}
+- {name: tmp, emptyDir: {}}
+- name: cache
+  {{- with .Values.cache.existingClaim }}
+  persistentVolumeClaim: {claimName: {{ quote . }}}
+  {{- else }}
+  emptyDir: {}
+  {{- end }}
+{{- end }}
+
+{{/* The server's container, up to its volume mounts. Takes the chart's context, the first `args`, and the `port`. */}}
+{{- define "oarlock.server" -}}
+{{- $args := .args }}
+{{- $port := .port }}
+{{- with .context -}}
+{{ include "oarlock.image" . }}
+args:
+  - serve
+  {{- range $args }}
+  - {{ quote . }}
+  {{- end }}
+  - --host=0.0.0.0
+  - --port={{ $port }}
+  - --threads={{ include "oarlock.cores" . }}
+  - --memory-limit={{ div (mul (include "oarlock.memoryBytes" .) 2) 3 }}
+  - --log-format=json
+  {{- if .Values.gpu.enabled }}
+  # Never auto: a pod that has lost its GPU must fail, rather than serve slowly.
+  - --device=cuda
+  - --precision={{ .Values.gpu.precision }}
+  {{- with .Values.gpu.memoryLimit }}
+  - --gpu-memory-limit={{ . }}
+  {{- end }}
+  {{- else }}
+  - --device=cpu
+  - --workers={{ include "oarlock.cores" . }}
+  {{- end }}
+  {{- range .Values.extraArgs }}
+  - {{ quote . }}
+  {{- end }}
+env:
+  - {name: XDG_CACHE_HOME, value: /cache}
+  {{- include "oarlock.apiKey" . | nindent 2 }}
+  {{- range .Values.extraEnv }}
+  - {{ toJson . }}
+  {{- end }}
+{{- $gpu := ternary (dict "limits" (dict "nvidia.com/gpu" 1)) dict .Values.gpu.enabled }}
+resources: {{ merge (deepCopy .Values.resources) $gpu | toJson }}
+startupProbe:
+  httpGet: {path: /v2/health/ready, port: {{ $port }}}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: {{ div .Values.startupSeconds 2 }}
+readinessProbe:
+  httpGet: {path: /v2/health/ready, port: {{ $port }}}
+  periodSeconds: 5
+  timeoutSeconds: 3
+livenessProbe:
+  httpGet: {path: /v2/health/live, port: {{ $port }}}
+  periodSeconds: 10
+  timeoutSeconds: 5
+lifecycle:
+  preStop:
+    exec: {command: [sleep, {{ quote .Values.shutdown.delaySeconds }}]}
+volumeMounts:
+  - {name: tmp, mountPath: /tmp}
+  - {name: cache, mountPath: /cache}
+{{- end }}
+{{- end }}

@@ -1,0 +1,127 @@
+import pytest
+import yaml
+
+from tests.deploy.cluster import start_cluster
+from tests.deploy.tools import CHART, EVERYTHING, pod_of, render, run
+from tests.support.server import ROOT
+
+CUSTOM_KINDS = [
+    ("monitoring.coreos.com", "v1", "ServiceMonitor"),
+    ("monitoring.coreos.com", "v1", "PrometheusRule"),
+    ("serving.kserve.io", "v1alpha1", "ServingRuntime"),
+]
+
+
+def arguments(**values):
+    return pod_of(render(**values)["Deployment"])["containers"][0]["args"]
+
+
+@pytest.mark.parametrize(
+    ("requests", "limits", "threads", "budget"),
+    [
+        ({"cpu": "250m"}, {"memory": "768Mi"}, 1, 512 << 20),
+        ({"cpu": 1}, {"cpu": "2500m", "memory": "1.5Gi"}, 3, 1 << 30),
+        ({"cpu": 3.5}, {"memory": "30G"}, 4, 20 * 10**9),
+    ],
+)
+def test_threads_and_the_memory_limit_follow_the_pods_resources(requests, limits, threads, budget):
+    found = arguments(resources={"requests": requests, "limits": limits})
+    assert {f"--threads={threads}", f"--memory-limit={budget}"} <= set(found)
+
+
+def test_a_gpu_pod_asks_for_its_gpu_and_never_falls_back():
+    pod = pod_of(render("-f", EVERYTHING)["Deployment"])
+    (container,) = pod["containers"]
+    assert {"/models", "hf://owner/name", "--device=cuda", "--precision=fp16"} <= set(container["args"])
+    assert container["image"].endswith("-cuda") and container["resources"]["limits"]["nvidia.com/gpu"] == 1
+    assert (pod["runtimeClassName"], pod["tolerations"][0]["key"]) == ("nvidia", "nvidia.com/gpu")
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("gpu.precision=int8", "precision"),
+        ("replicas=3", "replicas"),
+        ("resources.limits.memory=2GB", "memory"),
+        ("models.hub[0]=owner/name", "hub"),
+        ("ingress.enabled=true", "ingress.host"),
+        ("models.existingClaim=a,models.initContainer.image=b", "only one"),
+    ],
+)
+def test_a_bad_value_is_refused(setting, words):
+    result = run("helm", "template", CHART, "--set", setting, check=False)
+    assert result.returncode != 0 and words in result.stderr
+
+
+def test_the_runtime_can_be_installed_alone():
+    assert list(render(kserve={"only": True})) == ["ServingRuntime"]
+
+
+def test_the_chart_is_for_this_version():
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    assert f'\nversion = "{version}"' in (ROOT / "pyproject.toml").read_text()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with start_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.create(*(schemaless_definition(*each) for each in CUSTOM_KINDS))
+        cluster.create(
+            {
+                "apiVersion": "node.k8s.io/v1",
+                "kind": "RuntimeClass",
+                "metadata": {"name": "nvidia"},
+                "handler": "nvidia",
+            }
+        )
+        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        yield cluster
+
+
+def schemaless_definition(group, version, kind):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.lower()}s.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("namespace", ["cpu", "gpu"])
+def test_it_installs_and_upgrades_where_restricted_is_enforced(cluster, namespace):
+    cluster.kubectl("create", "namespace", namespace)
+    levels = [f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn")]
+    cluster.kubectl("label", "namespace", namespace, *levels)
+    cluster.kubectl("create", "serviceaccount", "default", "-n", namespace)
+    values = ["-f", EVERYTHING] if namespace == "gpu" else ["--set", "models.existingClaim=models"]
+    objects = render(*values, "-n", namespace)
+    cluster.create(*objects.values(), namespace=namespace, dry_run="server")
+
+    cluster.helm("install", "oarlock", CHART, "-n", namespace, *values)
+    change = "image.tag=next,autoscaling.metric=queueWait"
+    cluster.helm("upgrade", "oarlock", CHART, "-n", namespace, *values, "--set", change)
+    deployment = cluster.get("deployment", "oarlock", namespace)
+    assert pod_of(deployment)["containers"][0]["image"] == "oarlock:next"
+    assert pod_of(deployment)["enableServiceLinks"] is False
+    assert deployment["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+    (metric,) = cluster.get("hpa", "oarlock", namespace)["spec"]["metrics"]
+    assert metric["pods"]["target"]["averageValue"] == "50m"
+
+    def admit(spec, **options):
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "pod-"}, "spec": spec}
+        return cluster.create(pod, namespace=namespace, **options)
+
+    admit(pod_of(deployment))
+    admit(pod_of(objects["Job"]))
+    if runtime := objects.get("ServingRuntime"):
+        own = ("annotations", "supportedModelFormats", "protocolVersions")
+        admit({key: value for key, value in runtime["spec"].items() if key not in own})
+    del pod_of(deployment)["containers"][0]["securityContext"]
+    assert "violates PodSecurity" in admit(pod_of(deployment), check=False).stderr

@@ -1,0 +1,78 @@
+"""The rendered containers, run as real processes."""
+
+import itertools
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import httpx
+import numpy as np
+import pytest
+
+from tests.deploy.kubelet import API_KEY, command_and_environment, start_pod
+from tests.deploy.tools import pod_of, render
+from tests.support.server import ROOT, binary_request, wait_until
+
+pytestmark = pytest.mark.slow
+PICTURE = {"image": np.zeros((1, 3, 320, 320), np.float32)}
+
+
+def test_the_server_starts_from_its_claim_and_passes_the_load_test_job(tmp_path):
+    objects = render(models={"existingClaim": "models"}, apiKey={"existingSecret": "key"})
+    (server,), (job,) = (pod_of(objects[kind])["containers"] for kind in ("Deployment", "Job"))
+    with start_pod(server, tmp_path, {"/models": ROOT / "models"}) as pod:
+        assert httpx.get(f"{pod.url}/v2/models/shapes").status_code == 401
+        assert httpx.get(f"{pod.url}/v2/models/shapes", headers={"X-API-Key": API_KEY}).status_code == 200
+        command, environment = command_and_environment(job, {"http://oarlock:8000": pod.url})
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_serving_runtime_answers_kserves_clients(tmp_path):
+    (container,) = render(kserve={"only": True})["ServingRuntime"]["spec"]["containers"]
+    with start_pod(container, tmp_path, {"/mnt/models": ROOT / "models/shapes", "{{.Name}}": "signs"}) as pod:
+        tensor = {"name": "input-0", "datatype": "FP32", "shape": [1, 3, 8, 8], "data": [0] * 192}
+        reply = httpx.post(
+            f"{pod.url}/v2/models/signs/infer", json={"inputs": [tensor], "outputs": [{"name": "output-0"}]}
+        )
+        assert [output["name"] for output in reply.json().get("outputs", ())] == ["output-0"], reply.text
+        rows = {"instances": np.zeros((1, 3, 8, 8)).tolist()}
+        assert "predictions" in httpx.post(f"{pod.url}/v1/models/signs:predict", json=rows).json()
+
+
+def test_a_rolling_update_under_load_loses_no_request(tmp_path):
+    spec = pod_of(render(shutdown={"delaySeconds": 2})["Deployment"])
+    (container,), (body, headers) = spec["containers"], binary_request(PICTURE)
+    answers, done = [], threading.Event()
+
+    def client():
+        """Like a client of a Service, it keeps its connection until the server asks for a new one."""
+        with httpx.Client(timeout=60) as http:
+            pod = None
+            for turn in itertools.takewhile(lambda _: not done.is_set(), range(20_000)):
+                pod = pod or (known := endpoints.copy())[turn % len(known)]
+                reply = http.post(f"{pod.url}/v2/models/shapes/infer", content=body, headers=headers)
+                answers.append((pod, reply.status_code))
+                if reply.headers.get("connection") == "close" or (turn % 7 == 0 and pod in endpoints):
+                    pod = None
+
+    def forget_late(pod):
+        time.sleep(1)
+        endpoints.remove(pod)
+
+    with ExitStack() as pods, ThreadPoolExecutor(5) as threads:
+        endpoints = [pods.enter_context(start_pod(container, tmp_path)) for _ in range(2)]
+        clients = [threads.submit(client) for _ in range(4)]
+        try:
+            for old in endpoints.copy():
+                endpoints.append(new := pods.enter_context(start_pod(container, tmp_path)))
+                threads.submit(forget_late, old)
+                assert old.stop(spec["terminationGracePeriodSeconds"]) == 0
+                wait_until(lambda new=new: (new, 200) in answers)
+        finally:
+            done.set()
+        for each in clients:
+            each.result()
+    assert {status for _, status in answers} == {200} and len({pod for pod, _ in answers}) == 4
