@@ -76,3 +76,4 @@ case(
     x=floats(ROWS, 9, lod=LOD),
     hidden=floats((3, 1), 3),
 )
+case("lstm_unit", lambda x, h: layers.lstm_unit(x, h, h * 2, 0.5), x=floats(N, 4), h=floats(N, 3))

@@ -100,3 +100,8 @@ case(
     lambda x: [F.dropout(x, 0.3, training=False, mode=mode) + 1 for mode in ("upscale_in_train", "downscale_in_infer")],
     x=floats(N, 5),
 )
+case(
+    "spectral_norm",
+    lambda x: [paddle.nn.SpectralNorm([3, 4, 2], axis, rounds)(x) for axis, rounds in ((0, 1), (1, 3))],
+    x=floats(3, 4, 2),
+)

@@ -93,3 +93,9 @@ case(
     y=distinct(N, 2, 2, 4, 4),
 )
 case("maxout", lambda x: [F.maxout(x, 3), F.maxout(x, 2, axis=-1)], x=floats(N, 6, (3, 2), 4))
+case(
+    "power",
+    lambda x: [F.lp_pool2d(x, 2, 3, 2, 1, ceil_mode=True), F.lp_pool2d(x, 1.5, (2, 1), data_format="NHWC")],
+    x=floats(N, 3, H, W, low=0),
+    only=3,
+)

@@ -92,7 +92,7 @@ def density_prior_box(op: Node) -> Results:
     return _priors(op, boxes, op.flag("clip", default=True))
 
 
-@lowers("anchor_generator", pir="anchor_generator", inputs="Input", outputs="Anchors Variances")
+@lowers("anchor_generator", inputs="Input", outputs="Anchors Variances")
 def anchor_generator(op: Node) -> Results:
     stride = np.array(_positive_numbers(op, "stride") or (16.0, 16.0))
     if len(stride) != 2:

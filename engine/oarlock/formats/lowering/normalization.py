@@ -9,7 +9,7 @@ from oarlock.ops.reduction import Reduce
 from oarlock.program.sizes import Size, product
 from oarlock.program.values import Value
 
-_MAX_NEIGHBOURS = 64
+_MAX_UNROLLED = 64
 _BATCH_NORMS = "batch_norm sync_batch_norm"
 
 
@@ -63,12 +63,34 @@ def affine_channel(op: Node) -> Value:
 @lowers("lrn")
 def local_response_norm(op: Node) -> Value:
     x, window = channels_first(op), op.integer("n", default=5)
-    if not 0 < window <= _MAX_NEIGHBOURS:
-        raise ModelError(f"its n must be from 1 to {_MAX_NEIGHBOURS}, not {window}")
+    if not 0 < window <= _MAX_UNROLLED:
+        raise ModelError(f"its n must be from 1 to {_MAX_UNROLLED}, not {window}")
     squares = (x * x).pad(1, (window - 1) // 2, window // 2)
     first, *others = (squares[:, shift : shift + x.shape[1]] for shift in range(window))
     energy = sum(others, first).unary("affine", op.number("alpha", default=1e-4), op.number("k", default=2.0))
     return in_own_layout(op, x * energy.binary("pow", -op.number("beta", default=0.75)))
+
+
+@lowers("spectral_norm", pir="spectral_norm", inputs="Weight U V")
+def spectral_norm(op: Node) -> Value:
+    """Divides weights by their largest singular value, which a few rounds of power iteration refine."""
+    weights, rounds = Term.of(op, "Weight"), op.integer("power_iters", default=1)
+    if rounds > _MAX_UNROLLED:
+        raise ModelError(f"its power_iters must be at most {_MAX_UNROLLED}, not {rounds}")
+    matrix = weights.move_axis(op.integer("dim", default=0), 0)
+    matrix = matrix.reshape(matrix.shape[0], product(matrix.shape[1:]))
+    left, right = Term.of(op, "U").reshape(matrix.shape[0], 1), Term.of(op, "V").reshape(1, matrix.shape[1])
+
+    def total(terms: Term, *axes: int) -> Term:
+        return terms.apply(Reduce("sum", axes))
+
+    def unit(vector: Term) -> Term:
+        return vector / (total(vector * vector, 0, 1).unary("sqrt") + op.number("eps", default=1e-12))
+
+    for _ in range(rounds):
+        right = unit(total(matrix * left, 0))
+        left = unit(total(matrix * right, 1))
+    return (weights / total(left * matrix * right, 0, 1).reshape()).value
 
 
 @lowers("prelu", pir="prelu", inputs="X Alpha")

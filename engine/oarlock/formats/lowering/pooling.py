@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, Results, lowers
 from oarlock.formats.lowering.formula import Term
 from oarlock.formats.lowering.pictures import channels_first, in_own_layout, padding, positive
@@ -16,6 +17,21 @@ _INDEXED = "max_pool2d_with_index max_pool3d_with_index"
 def pool(op: Node) -> Value:
     is_max = op.text("pooling_type", choices=("max", "avg")) == "max"
     return in_own_layout(op, _pooled(op, _input(op), "max" if is_max else "average")[0])
+
+
+@lowers(pir="lp_pool2d", renames={"kernel_size": "ksize"})
+def power_pool(op: Node) -> Value:
+    x, power = _input(op), op.number("norm_type")
+    if not power:
+        raise ModelError("its norm_type cannot be 0")
+    rows, columns = positive(op, "ksize", 2)
+    strides = positive(op, "strides", 2, 1)
+    pads = padding(op, x.shape[2:], (rows, columns), strides)
+    # Zeros make every window whole, so that its sum is its mean times its size.
+    for axis, (before, after) in enumerate(pads):
+        x = x.pad(axis + 2, before, after + (strides[axis] - 1) * op.flag("ceil_mode"))
+    means = x.binary("pow", power).apply(Pool("average", (rows, columns), strides, ((0, 0), (0, 0))))
+    return in_own_layout(op, (means * (rows * columns)).binary("pow", 1 / power))
 
 
 @lowers(_INDEXED, pir=_INDEXED, outputs="Out Mask", renames={"kernel_size": "ksize"})

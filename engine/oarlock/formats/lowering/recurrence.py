@@ -61,6 +61,15 @@ def lstm(op: Node) -> Results:
     return hidden.value, cell.value
 
 
+@lowers("lstm_unit", inputs="X C_prev", outputs="C H")
+def lstm_unit(op: Node) -> Results:
+    cell = Term.of(op, "C_prev", None, None)
+    sums = Term.of(op).reshape(cell.shape[0], 4, cell.shape[1])
+    admit, forget, emit = sums[:, 0], sums[:, 1] + op.number("forget_bias", default=0.0), sums[:, 2]
+    cell = forget.unary("sigmoid") * cell + admit.unary("sigmoid") * sums[:, 3].unary("tanh")
+    return cell.value, (emit.unary("sigmoid") * cell.unary("tanh")).value
+
+
 @lowers("gru", inputs="Input H0 Weight Bias", outputs="Hidden")
 def gru(op: Node) -> Value:
     return _early_reset_gru(op, "H0", lengths_of(op, "Input"))
