@@ -135,6 +135,11 @@ def test_integer_weights_where_floats_are_declared_mean_quantised(folder, refusa
     assert "quantised" in refusal(folder)
 
 
+def test_weight_only_quantisation_is_recognised(affine, tmp_path, refusal):
+    product = affine.binary("mul", "y", np.ones((2, 2), "int8"), quantization_type="post_weight_abs_max")
+    assert "quantised" in refusal(affine.save(tmp_path, product))
+
+
 @pytest.mark.parametrize(
     "content",
     [

@@ -41,7 +41,9 @@ def test_every_cause_is_in_one_message_and_nothing_else_is(program, tmp_path, re
     going = is_below(program, first, 3)
     with program.loop(going):
         program.assign(first, program.op("hidden\x1b[2J", first))
-    message = refusal(program.save(tmp_path, program.op("tachyon", first), bad, program.op("concat", "x", axis="first")))
+    message = refusal(
+        program.save(tmp_path, program.op("tachyon", first), bad, program.op("concat", "x", axis="first"))
+    )
     assert "unsupported ops: hidden?[2J, tachyon, warp_drive\n" in message
     assert f"transpose2 ({bad}): " in message
     assert "its axis must be numbers, not 'first'" in message

@@ -85,6 +85,13 @@ def test_an_op_in_place_changes_its_operand(tmp_path, run):
     assert run(tmp_path, x=[-16]) == {"y": [2]}
 
 
+@pytest.mark.parametrize("weights", ["model.pdiparams", "model.pdparams"])
+def test_an_unrecognisable_program_is_known_by_its_weights(tmp_path, refusal, weights):
+    (tmp_path / "model.json").touch()
+    (tmp_path / weights).write_bytes(bytes(20))
+    assert "model.json is damaged: it is empty" in refusal(tmp_path)
+
+
 def nested(depth):
     return {**op("1.if", [1]), "regions": regions(nested(depth - 1))} if depth else X
 

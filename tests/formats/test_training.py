@@ -2,9 +2,14 @@
 
 import collections
 import pickle
+import random
 
 import numpy as np
 import pytest
+
+from oarlock.errors import ModelError
+from oarlock.formats import read_program
+from tests.formats.mutation import damage_bytes
 
 WEIGHTS = {"w": np.asfortranarray([[1, 2], [3, 4]], "float32"), "b": np.array([10, 20], "float32")}
 ANSWER = {"y": [[14, 26]]}
@@ -35,6 +40,15 @@ def test_weights_saved_under_a_layers_attribute_names(folder, run):
     names = {"fc.weight": "w", "fc.bias": "b"}
     stored = {key: WEIGHTS[name] for key, name in names.items()} | {"StructuredToParameterName@@": names}
     (folder / "model.pdparams").write_bytes(pickle.dumps(stored, 4))
+    assert run(folder, x=[[1, 1]]) == ANSWER
+
+
+def test_inputs_that_a_data_loader_fills_are_found(affine, folder, run):
+    for variable in affine.desc.blocks[0].vars:
+        variable.need_check_feed = False
+    affine.op("read", {"Reader": "loader"}, {"Out": ["x", "label"]})
+    affine.desc.blocks[0].ops.sort(key=lambda op: op.type != b"read")
+    (folder / "model.pdmodel").write_bytes(affine.desc.SerializeToString())
     assert run(folder, x=[[1, 1]]) == ANSWER
 
 
@@ -79,9 +93,24 @@ def test_a_pickle_runs_no_code(folder, refusal):
         b"\x80\x04" + pickle.BINBYTES8 + (2**60).to_bytes(8, "little") + b".",
         b"\x80\x04" + pickle.NONE + pickle.LONG_BINPUT + (2**31).to_bytes(4, "little") + b".",
         b"\x80\x04" + pickle.EMPTY_DICT + pickle.NONE + pickle.TUPLE1 * 200_000 + pickle.NONE + b"s.",
+        b"\x80\x04" + pickle.EMPTY_DICT + pickle.NONE + (pickle.DUP + pickle.TUPLE2) * 80 + pickle.NONE + b"s.",
+        b"\x80\x04" + pickle.EMPTY_DICT + pickle.NONE + b"q\x00h\x00\x86" * 80 + pickle.NONE + b"s.",
     ],
-    ids=["cut", "list", "text", "objects", "huge bytes", "huge memo", "deep key"],
+    ids=["cut", "list", "text", "objects", "huge bytes", "huge memo", "deep key", "doubling key", "shared key"],
 )
 def test_a_pickle_of_anything_else_is_damaged(folder, refusal, content):
     (folder / "model.pdparams").write_bytes(content)
     assert "model.pdparams is damaged" in refusal(folder)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_a_damaged_pickle_is_read_or_refused(folder, protocol):
+    chance, refusals = random.Random(protocol), 0
+    for _ in range(150):
+        (folder / "model.pdparams").write_bytes(damage_bytes(pickle.dumps(WEIGHTS, protocol), chance))
+        try:
+            read_program(folder)
+        except ModelError:
+            refusals += 1
+    assert refusals > 100

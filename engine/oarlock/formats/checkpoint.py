@@ -21,8 +21,9 @@ from oarlock.formats.files import EXPORT_ADVICE, DamagedError
 from oarlock.program.values import Array
 
 _NUMERIC_TYPE = re.compile(r"b1|i[1248]|u[12]|f[248]")
-# Python frees and hashes nested containers by recursion. Each array's pickle builds about six.
-_MAX_CONTAINERS = 60_000
+_SHAREABLE = re.compile("UNICODE|STRING|BYTES|GLOBAL|REDUCE")
+# Python hashes nested tuples by recursion. Each array's pickle builds about five.
+_MAX_TUPLES = 50_000
 
 
 class _Record:
@@ -93,14 +94,24 @@ def read_checkpoint(path: Path, file: BinaryIO, names: Collection[str]) -> dict[
 
 
 def _check_sizes(content: bytes) -> None:
-    """The unpickler allocates whatever a length or a memo index asks for. Walking the opcodes allocates nothing."""
-    containers = 0
+    """Walk the opcodes, which allocates nothing, and raise ValueError if unpickling would take much memory or time.
+
+    The unpickler allocates whatever a length or a memo index asks for, and hashes a key however many times its tuples
+    are shared. An array's pickle shares no tuple.
+    """
+    tuples, previous = 0, ""
+    shareable: dict[object, bool] = {}
     for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
-        containers += opcode.name.startswith("TUPLE")
+        name = opcode.name
+        tuples += name.startswith("TUPLE")
         claimed = argument if isinstance(argument, int) else 0
-        too_long = (opcode.name == "FRAME" and claimed > len(content)) or ("PUT" in opcode.name and claimed > count)
-        if too_long or containers > _MAX_CONTAINERS:
+        if name == "MEMOIZE" or name.endswith("PUT"):
+            shareable[len(shareable) if name == "MEMOIZE" else argument] = bool(_SHAREABLE.search(previous))
+        too_long = (name == "FRAME" and claimed > len(content)) or (name.endswith("PUT") and claimed > count)
+        shares = name == "DUP" or (name.endswith("GET") and not shareable.get(argument))
+        if too_long or shares or tuples > _MAX_TUPLES:
             raise ValueError
+        previous = name
 
 
 def _array(record: _Record) -> Array:

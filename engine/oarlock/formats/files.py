@@ -123,7 +123,8 @@ def _is_program(file: Path) -> bool:
                 opening = opened.read(256)
             if _PIR_OPENING.match(opening.decode(json.detect_encoding(opening), errors="replace")):
                 return True
-        return file.with_suffix(".pdiparams").exists() and not file.with_suffix(".pdmodel").exists()
+        has_weights = any(file.with_suffix(suffix).exists() for suffix in (".pdiparams", ".pdparams"))
+        return has_weights and not file.with_suffix(".pdmodel").exists()
     except OSError:
         return False
 

@@ -23,7 +23,7 @@ _SAME_EXPORT = "The program and its parameters must come from the same export"
 
 
 def read_parameters(program: PaddleProgram) -> dict[str, Array]:
-    """A checkpoint may lack some, such as the optimizer's state. That matters only if an output needs them."""
+    """A training program may lack some, such as the optimizer's state. That matters only if an output needs them."""
     declared = program.parameters
     if not declared:
         return {}
@@ -32,28 +32,37 @@ def read_parameters(program: PaddleProgram) -> dict[str, Array]:
     else:
         with open_model_file(path) as file:
             arrays = read_checkpoint(path, file, declared) if is_pickle(file) else _read_combined(path, file, declared)
+    _check_fit(program, arrays, path or program.path.parent)
+    return {name: _as_declared(array, declared[name]) for name, array in arrays.items()}
+
+
+def some(items: Iterable[str], most: int = 5) -> str:
+    listed = list(items)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def _check_fit(program: PaddleProgram, arrays: Mapping[str, Array], source: Path) -> None:
+    declared = program.parameters
     wrong = [
         f"{name} is {array.dtype}{describe_shape(array.shape)} instead of {variable.dtype}{list(variable.shape)}"
         for name, array in arrays.items()
         if not _matches(array, variable := declared[name])
     ]
     if wrong:
-        raise ModelError(
-            f"{path or program.path.parent} does not fit {program.path.name}: {some(wrong)}. {_SAME_EXPORT}"
-        )
-    floats = [name for name in arrays if "float" in declared[name].dtype]
-    if quantised := [name for name in floats if arrays[name].dtype.kind != "f"]:
-        raise ModelError(f"{path or program.path.parent} has integers for {some(quantised)}: {QUANTISED_ADVICE}")
-    # The ops were built for the declared type, though the weights may have been saved in a narrower one.
-    arrays |= {name: arrays[name].astype(numpy_dtype(declared[name].dtype), copy=False) for name in floats}
-    for array in arrays.values():
-        array.flags.writeable = False
-    return arrays
+        raise ModelError(f"{source} does not fit {program.path.name}: {some(wrong)}. {_SAME_EXPORT}")
+    # PaddleSlim's weight-only quantisation adds no op, and only marks those that read the weights.
+    floats = {name for op in program.body.walk() if "quantization_type" in op.attributes for name in op.reads}
+    floats.update(name for name in arrays if "float" in declared[name].dtype)
+    if quantised := [name for name, array in arrays.items() if name in floats and array.dtype.kind != "f"]:
+        raise ModelError(f"{source} has integers for {some(quantised)}: {QUANTISED_ADVICE}")
 
 
-def some(items: Iterable[str], most: int = 5) -> str:
-    listed = list(items)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+def _as_declared(array: Array, variable: Variable) -> Array:
+    """The ops were built for the declared type, though floats may have been saved in a narrower one."""
+    if "float" in variable.dtype:
+        array = array.astype(numpy_dtype(variable.dtype), copy=False)
+    array.flags.writeable = False
+    return array
 
 
 def _matches(array: Array, variable: Variable) -> bool:
@@ -91,10 +100,10 @@ def _read_separate_files(program: PaddleProgram) -> dict[str, Array]:
             f"{folder} has no weights for {program.path.name}: neither {expected} nor a file for each parameter. "
             "Copy the model's whole folder"
         )
-    if missing:
+    if missing and program.outputs:
         raise ModelError(f"{folder} lacks the files of the parameters {some(missing)}. Copy the model's whole folder")
     arrays = {}
-    for name in program.parameters:
+    for name in filter(files.__contains__, program.parameters):
         with open_model_file(files[name]) as file:
             arrays[name] = _TensorReader(files[name], file).read(name)
     return arrays

@@ -62,7 +62,7 @@ class _Reader:
         for record in block["ops"]:
             if record["#"] == "p":
                 # The first flag is "persistable". Without it a parameter is scratch space, and is not saved.
-                if record.get("OA", [True])[0]:
+                if (record.get("OA") or [True])[0]:
                     self._add_parameter(_typed(record["A"][3], str), record["O"])
             elif (op := self._op(record, variables, depth)).type == "yield":
                 results = tuple(op.reads)

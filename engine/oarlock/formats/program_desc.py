@@ -12,6 +12,8 @@ from oarlock.formats.files import DamagedError
 from oarlock.formats.records import MAX_NESTING, PaddleBlock, PaddleOp, PaddleProgram, Slots, Variable
 
 _NO_VARIABLE = b"@EMPTY@"
+# These only bring data in and out. `read` is how a training program's DataLoader does it.
+_BOUNDARY_OPS = ("feed", "fetch", "read")
 # These say where in the Python source an op was made, and can be most of the file.
 _IGNORED_ATTRIBUTES = {b"op_callstack", b"op_namescope", b"op_role_var", b"op_device"}
 
@@ -25,20 +27,29 @@ def parse_program_desc(path: Path, content: bytes) -> PaddleProgram:
         raise DamagedError(path, "it holds no program")
     body = _BlockReader(path, blocks).read(0, depth=0)
     feeds, fetches = (_by_column(path, body, kind) for kind in ("feed", "fetch"))
-    # A training program has no feed ops, but marks the variables that `paddle.static.data` made.
-    inputs = [name for op in feeds for name in op.writes] or [
-        _text(v.name) for v in blocks[0].vars if v.need_check_feed
-    ]
+    body = replace(body, ops=tuple(op for op in body.ops if op.type not in _BOUNDARY_OPS))
+    inputs = [name for op in feeds for name in op.writes] or ([] if fetches else _training_inputs(blocks[0], body))
     stored = (var for block in blocks for var in block.vars if var.persistable and var.type.type == schema.TENSOR)
     return PaddleProgram(
         path,
         is_pir=False,
-        body=replace(body, ops=tuple(op for op in body.ops if op.type not in ("feed", "fetch"))),
+        body=body,
         parameters={name: _variable(var.type) for var in stored if (name := _text(var.name)) not in inputs},
         inputs={name: name for name in inputs},
         outputs=tuple((name, name) for op in fetches for name in op.reads),
         labels={name: name for op in body.ops for name in op.writes},
     )
+
+
+def _training_inputs(block: Any, body: PaddleBlock) -> list[str]:
+    """There are no feed ops. `paddle.static.data` marks its variables; older ones are known by nothing writing them."""
+    read, written = set[str](), set[str]()
+    for op in body.walk():
+        read.update(op.reads)
+        written.update(op.writes)
+    tensors = (var for var in block.vars if var.type.type == schema.TENSOR and not var.persistable)
+    unwritten = read - written
+    return [name for var in tensors if (name := _text(var.name)) in unwritten or var.need_check_feed]
 
 
 class _BlockReader:

@@ -32,7 +32,7 @@ ATTRIBUTE_FIELDS = (
     *("float64s", "var_name", "vars_name", "float64", "scalar", "scalars"),
 )
 # Values of VarType.type.
-TENSOR, FEED_LIST, FETCH_LIST, TENSOR_ARRAY = 7, 9, 10, 13
+TENSOR, TENSOR_ARRAY = 7, 13
 
 
 def _build_pool() -> Any:

@@ -147,6 +147,46 @@ def table_filled_by_steps(self, x, steps):
     return table + 1
 
 
+def cache_that_starts_empty(self, x, steps):
+    keys = paddle.zeros([paddle.shape(x)[0], 0, 4])
+    for _ in range(steps):
+        keys = paddle.concat([keys, x.unsqueeze(1)], 1)
+        x = self.linear(keys).mean(1)
+    return x + 1, keys + 1
+
+
+def loops_inside_branches(self, x, sign, steps):
+    assert x.sum() < 1000
+    if sign > 0:
+        for i in range(steps):
+            if i % 2 == 0:
+                x = x + 1
+            else:
+                while x.mean() > 0.5:
+                    x = x - 0.7
+    return x * 2
+
+
+class Cells(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.rnn = paddle.nn.BiRNN(paddle.nn.LSTMCell(4, 3), paddle.nn.LSTMCell(4, 3))
+
+    def forward(self, x, lengths):
+        states, ((hidden, _), _) = self.rnn(x, sequence_length=lengths)
+        return states + 1, hidden + 1
+
+
+class BeamSearch(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.cell, self.words, self.scores = paddle.nn.GRUCell(4, 4), paddle.nn.Embedding(7, 4), paddle.nn.Linear(4, 7)
+        self.decoder = paddle.nn.BeamSearchDecoder(self.cell, 0, 1, 3, self.words, self.scores)
+
+    def forward(self, x):
+        return paddle.nn.dynamic_decode(self.decoder, inits=x, max_step_num=4)[0]
+
+
 def switch(x, index):
     matrix = weight(4, 2)
     branches = {0: lambda: x + 1, 3: lambda: x @ matrix, 4: lambda: x * 3}
@@ -203,6 +243,10 @@ traced(list_of_steps, x=ROWS, steps=SOME_STEPS)
 traced(list_of_some_rows, x=ROWS)
 traced(list_that_shrinks, only=3, x=ROWS, steps=SOME_STEPS)
 traced(table_filled_by_steps, x=ROWS, steps=SOME_STEPS)
+traced(cache_that_starts_empty, x=ROWS, steps=SOME_STEPS)
+traced(loops_inside_branches, x=ROWS, sign=SIGNS, steps=STEPS)
+case("cells", Cells, exported=True, x=floats(2, (3, 5), 4), lengths=given([3, 2], [1, 5]))
+case("beam_search", BeamSearch, exported=True, only=2, x=ROWS)
 case("switch", switch, x=ROWS, index=given([0], [3], [9], dtype="int32"))
 case("arrays", arrays, x=ROWS)
 case("overwritten_in_a_loop", overwritten_in_a_loop, x=ROWS, steps=STEPS)
