@@ -143,3 +143,20 @@ def test_a_nan_reaches_only_the_windows_that_cover_it():
     picture[0, 3, 4, 5] = np.nan
     x = case.given(picture)
     case.check(*(case.emit(Unary("relu"), case.conv(x, 17, 17, 3, 2, groups=groups)) for groups in (1, 17)))
+
+
+@pytest.mark.parametrize(("mode", "size"), [("nearest", 3), ("linear", 1)])
+def test_a_pyramid_is_resized_tile_by_tile(mode, size):
+    case = Case()
+    x = case.picture(9, (2, 30, 132), (1, 1, 1), (1, 2, 1), (0, 4, 4))
+
+    def gated(y, channels):
+        return case.emit(Binary("mul"), y, case.conv(case.emit(Reduce("mean", (2, 3)), x), 9, channels))
+
+    coarse = [case.conv(x, 9, channels, stride=2) for channels in (70, 21, 40)]
+    doubling = Resize(mode, tuple(2 * side for side in coarse[0].shape[2:]), (2.0, 2.0))
+    summed = case.emit(Binary("add"), gated(case.conv(x, 9, 70), 70), case.emit(doubling, coarse[0]))
+    levels = [case.emit(Resize(mode, x.shape[2:]), each) for each in (gated(coarse[1], 21), coarse[2])]
+    joined = case.emit(Concat(1), *levels, gated(case.conv(x, 9, 30), 30))
+    kinds = case.check(case.conv(summed, 70, 24, size), case.conv(joined, 91, 18, size), tolerance=WINOGRAD)
+    assert kinds.count("PyramidConv") == 2

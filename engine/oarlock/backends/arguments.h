@@ -26,6 +26,33 @@ enum Activation {
   kMish,
 };
 
+// The functions of one float that are not activations.
+enum Function { kAffine = 32, kErf, kExp, kLog, kSqrt, kAbs, kFloor, kCeil, kSin, kCos };
+
+// The functions of two numbers.
+enum Operation {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kFloordiv,
+  kMod,
+  kPow,
+  kMin,
+  kMax,
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kGreater,
+  kGreaterEqual,
+  kAnd,
+  kOr,
+  kXor,
+};
+
+enum ElementType { kBool, kInt8, kUint8, kInt16, kInt32, kInt64, kFloat32, kFloat64 };
+
 // A batch of pictures whose channels are adjacent in memory. A matrix is a picture of one row, with a pixel for each
 // of its rows.
 struct Image {

@@ -59,6 +59,7 @@ def winograd_weights(weights: Array) -> Array:
     return panels(points.reshape(36, weights.shape[1], len(weights)))
 
 
-def depthwise_weights(weights: Array) -> Array:
+def vectors_of_outputs(weights: Array) -> Array:
+    """[outputs, ...] as [vectors, ..., lanes]."""
     padded = np.pad(weights.reshape(len(weights), -1), ((0, -len(weights) % lanes()), (0, 0)))
     return padded.reshape(-1, lanes(), padded.shape[1]).swapaxes(1, 2)

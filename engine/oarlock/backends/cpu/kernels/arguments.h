@@ -6,11 +6,23 @@
 // Why a launch list stopped.
 enum Status { kDone, kIndexOutOfRange, kDivisionByZero, kBadLength, kTooManyScores, kOutOfMemory };
 
+// Null, or a factor for each channel of each picture.
+struct Gate {
+  const float* data;
+  int64_t batch_stride;
+};
+
+// Floats that will be wanted soon.
+struct Upcoming {
+  const float* data;
+  int64_t count;
+};
+
 // Serves every convolution algorithm. Channels are counted for one group, except that `depthwise` has one group.
 struct ConvArguments {
   Image input;
   Image output;
-  int64_t input_channel_stride;  // 1, except for `direct` and `conv` without a gate
+  int64_t input_channel_stride;  // 1, except for `stem`, `direct` and `conv` without a gate
   int64_t batch;
   int64_t groups;
   int64_t input_height;
@@ -21,17 +33,9 @@ struct ConvArguments {
   int64_t output_channels;
   Window window;
   const float* weights;  // packed as the algorithm wants them
-  const float* gate;     // null, or [batch, channels] factors for the input
-  int64_t gate_stride;
+  Gate gate;
   Epilogue epilogue;
-};
-
-// Convolutions that run tile by tile, each on the output of the one before. Only the first's input and the last's
-// output are given. No stage has a gate but the first, or a residual but the last.
-struct ChainArguments {
-  int64_t count;
-  const void* kernels[6];
-  ConvArguments stages[6];
+  Upcoming upcoming;  // set by a chain, for `conv` to fetch instead of its own input
 };
 
 struct PoolArguments {
@@ -51,9 +55,9 @@ struct PoolArguments {
 struct ResizeArguments {
   Image input;
   Image output;
-  Image addend;       // may be null
-  const float* gate;  // null, or [batch, channels] factors for the addend
-  int64_t gate_stride;
+  Image addend;  // may be null
+  Gate input_gate;
+  Gate addend_gate;
   int64_t batch;
   int64_t channels;
   int64_t input_height;
@@ -67,7 +71,17 @@ struct ResizeArguments {
   int64_t half_pixel;
 };
 
-enum ElementType { kBool, kInt8, kUint8, kInt16, kInt32, kInt64, kFloat32, kFloat64 };
+// Convolutions that run tile by tile, each on the output of the one before. Only the first's input and the last's
+// output are given. No stage has a gate but the first, or a residual but the last.
+//
+// Resized pictures may be put side by side to make the last stage's input, or one may be added to it.
+struct ChainArguments {
+  int64_t count;
+  const void* kernels[6];
+  ConvArguments stages[6];
+  int64_t resize_count;
+  ResizeArguments resizes[4];
+};
 
 // Axes run from the outermost in the output's memory to the innermost.
 struct Shape {
@@ -79,30 +93,6 @@ struct Strided {
   void* data;
   int64_t type;
   int64_t strides[9];
-};
-
-// The functions of one float that are not activations.
-enum Function { kAffine = 32, kErf, kExp, kLog, kSqrt, kAbs, kFloor, kCeil, kSin, kCos };
-
-enum Operation {
-  kAdd,
-  kSub,
-  kMul,
-  kDiv,
-  kFloordiv,
-  kMod,
-  kPow,
-  kMin,
-  kMax,
-  kEqual,
-  kNotEqual,
-  kLess,
-  kLessEqual,
-  kGreater,
-  kGreaterEqual,
-  kAnd,
-  kOr,
-  kXor,
 };
 
 // For the kernels that work element by element. A broadcast axis has a stride of 0.

@@ -3,7 +3,7 @@
 // A task takes a tile of the last output, works out backwards which pixels of each earlier picture it needs, and hands
 // those rectangles to the ordinary kernels. Where windows overlap, neighbouring tiles compute the same border twice.
 
-#include "epilogue.h"
+#include "resize.h"
 
 namespace oarlock::OARLOCK_ISA {
 namespace {
@@ -13,10 +13,6 @@ constexpr int kMaxStages = sizeof(ChainArguments::kernels) / sizeof(void*);
 // How large a picture between two stages should be, and how large it can be.
 constexpr int64_t kWantedFloats = 56'000;
 constexpr int64_t kBufferFloats = kChainFloats / 2;
-
-struct Rectangle {
-  int64_t y, x, height, width;
-};
 
 // The input pixels under some output pixels, padding included.
 Rectangle under(const Window& window, Rectangle output) {
@@ -34,7 +30,7 @@ Rectangle cropped(Rectangle area, int64_t height, int64_t width) {
 int64_t largest_buffer(const ChainArguments& chain, int64_t height, int64_t width) {
   Rectangle area{0, 0, height, width};
   int64_t largest = 0;
-  for (int64_t index = chain.count - 1; index > 0; --index) {
+  for (int64_t index = chain.count - 1; index > 0 || (index == 0 && chain.count == 1); --index) {
     const ConvArguments& stage = chain.stages[index];
     area = under(stage.window, area);
     largest = std::max(largest, area.height * area.width * stage.input_channels * stage.groups);
@@ -45,25 +41,45 @@ int64_t largest_buffer(const ChainArguments& chain, int64_t height, int64_t widt
 // Tiles are wide, since kernels are quickest along rows, but high enough that their shared borders cost little.
 Rectangle choose_tile(const ChainArguments& chain, const Team& team) {
   const ConvArguments& last = chain.stages[chain.count - 1];
-  const bool overlaps =
-      std::any_of(chain.stages + 1, &last + 1, [](const auto& stage) { return stage.window.height > 1; });
-  int64_t height = std::min<int64_t>(overlaps ? 10 : 2, last.output_height), width = last.output_width;
+  const auto is_tall = [](const ConvArguments& stage) { return stage.window.height > 1; };
+  const bool overlaps = is_tall(last) || std::any_of(chain.stages + 1, &last + 1, is_tall);
+  // Winograd's rounding depends on where its 4x4 tiles start, so those of a tall last stage must not move.
+  const int64_t step = overlaps ? 4 : 2;
+  int64_t height = std::min<int64_t>(overlaps ? 12 : 2, last.output_height), width = last.output_width;
   for (int64_t strips = 2; width > 8 && largest_buffer(chain, height, width) > kWantedFloats; ++strips) {
     width = round_up(divide_up(last.output_width, strips), 8);
   }
   while (largest_buffer(chain, height, width) > kBufferFloats) height > 1 ? height /= 2 : width /= 2;
   // Higher tiles repay their set-up and the fetching of weights better, but leave fewer tasks to share.
-  const int64_t pixels = overlaps ? 1024 : 160;
+  const int64_t pixels = overlaps ? 384 : 160;
   const int64_t others = last.batch * divide_up(last.output_width, width);
-  while (height * width < pixels && largest_buffer(chain, height + 2, width) <= kWantedFloats &&
-         others * divide_up(last.output_height, height + 2) >= 4 * team.size()) {
-    height += 2;
+  while (height * width < pixels && largest_buffer(chain, height + step, width) <= kWantedFloats &&
+         others * divide_up(last.output_height, height + step) >= 4 * team.size()) {
+    height += step;
   }
   return {0, 0, height, width};
 }
 
-void move_to(Image& image, int64_t n, Rectangle area) {
-  if (image.data) image.data = pixel_at(image, n, area.y, area.x);
+// Asks for all of a rectangle at once. Its rows are too short for the processor to notice them in time.
+void fetch(const ConvArguments& stage, const Image& picture, Rectangle area) {
+  const int64_t planes = stage.input_channel_stride == 1 ? 1 : stage.input_channels;
+  if (picture.pixel_stride > 2 * stage.input_channels * stage.groups) return;
+  for (int64_t y = 0; y < area.height; ++y) {
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      const float* row = pixel_at(picture, 0, y, 0) + plane * stage.input_channel_stride;
+      for (int64_t x = 0; x < area.width * picture.pixel_stride; x += 16) prefetch(row + x);
+    }
+  }
+}
+
+// The rows of the input that the tile below will be the first to read, if they make one stretch of memory.
+Upcoming rows_below(const ChainArguments& chain, const Image& picture, Rectangle area, Rectangle tile) {
+  const ConvArguments& first = chain.stages[0];
+  if (area.width < first.input_width || first.input_channel_stride != 1) return {};
+  int64_t rows = tile.height;
+  for (int64_t index = 0; index < chain.count; ++index) rows *= chain.stages[index].window.stride_y;
+  rows = std::min(rows, first.input_height - area.y - area.height);
+  return rows > 0 ? Upcoming{pixel_at(picture, 0, area.height, 0), rows * picture.row_stride} : Upcoming{};
 }
 
 void run_tile(const ChainArguments& chain, int64_t n, Rectangle tile, float* workspace) {
@@ -75,8 +91,14 @@ void run_tile(const ChainArguments& chain, int64_t n, Rectangle tile, float* wor
   }
 
   Team alone(1, workspace);
-  Image picture = chain.stages[0].input;
-  move_to(picture, n, areas[0]);
+  const auto buffer = [&](int64_t index) {
+    const int64_t channels = chain.stages[index].input_channels * chain.stages[index].groups;
+    return Image{workspace + kWorkspaceFloats + index % 2 * kBufferFloats, 0, areas[index].width * channels, channels};
+  };
+  Image picture = chain.count > 1 ? starting_at(chain.stages[0].input, n, areas[0].y, areas[0].x) : buffer(0);
+  const Upcoming upcoming = chain.resize_count ? Upcoming{} : rows_below(chain, picture, areas[0], tile);
+  if (chain.count > 1 && !upcoming.data) fetch(chain.stages[0], picture, areas[0]);
+
   for (int64_t index = 0; index < chain.count; ++index) {
     ConvArguments stage = chain.stages[index];
     const Rectangle input = areas[index], output = areas[index + 1], padded = under(stage.window, output);
@@ -88,14 +110,16 @@ void run_tile(const ChainArguments& chain, int64_t n, Rectangle tile, float* wor
     stage.output_width = output.width;
     stage.window.pad_top = input.y - padded.y;
     stage.window.pad_left = input.x - padded.x;
-    if (stage.gate) stage.gate += n * stage.gate_stride;
+    stage.gate.data = factors_of(stage.gate, n);
     if (index + 1 < chain.count) {
-      const int64_t channels = stage.output_channels * stage.groups;
-      stage.output =
-          picture = {workspace + kWorkspaceFloats + index % 2 * kBufferFloats, 0, output.width * channels, channels};
+      stage.output = picture = buffer(index + 1);
     } else {
+      for (int64_t part = 0; part < chain.resize_count; picture.data += chain.resizes[part++].channels) {
+        resize_area(chain.resizes[part], n, input, picture, chain.count > 1 ? picture : Image{});
+      }
+      stage.upcoming = upcoming;
       for (Image* image : {&stage.output, &stage.epilogue.residual_before, &stage.epilogue.residual_after}) {
-        move_to(*image, n, output);
+        *image = starting_at(*image, n, output.y, output.x);
       }
     }
     reinterpret_cast<void (*)(const ConvArguments&, Team&)>(chain.kernels[index])(stage, alone);

@@ -25,7 +25,7 @@ bool rows_are_joined(const Image& image, int64_t width) {
 // them if they are many.
 int64_t rows_per_block(int64_t length, int64_t depth, int64_t columns) {
   const int64_t weights = depth * columns;
-  const int64_t wanted = weights > 100'000 ? 80'000 / depth : std::max(6'000 / depth, 400'000 / weights);
+  const int64_t wanted = weights > kCachedWeights ? 80'000 / depth : std::max(6'000 / depth, 400'000 / weights);
   const int64_t rows = std::clamp(wanted / kRowMultiple, int64_t{1}, int64_t{16}) * kRowMultiple;
   const int64_t even = round_up(divide_up(length, divide_up(length, rows + kRowMultiple / 2)), kRowMultiple);
   return std::min(even, kWorkspaceFloats / 2 / (depth + 2 * kLanes));
@@ -36,7 +36,7 @@ int64_t rows_per_block(int64_t length, int64_t depth, int64_t columns) {
 void conv(const ConvArguments& conv, Team& team) {
   if (!conv.batch || !conv.output_height || !conv.output_width || !conv.output_channels) return;
   const int64_t depth = conv.window.height * conv.window.width * conv.input_channels, width = conv.output_width;
-  const bool in_place = is_pointwise(conv) && !conv.gate && conv.input_channel_stride == 1;
+  const bool in_place = is_pointwise(conv) && !conv.gate.data && conv.input_channel_stride == 1;
   // A line is a run of evenly spaced output pixels: a whole picture if the strides allow, or else one row.
   const bool joined = rows_are_joined(conv.output, width) && rows_are_joined(conv.epilogue.residual_before, width) &&
                       rows_are_joined(conv.epilogue.residual_after, width) &&
@@ -62,20 +62,33 @@ void conv(const ConvArguments& conv, Team& team) {
                       .rows = std::min(block_rows, length - x),
                       .depth = depth,
                       .columns = panels.columns_in(panel)};
-      product.upcoming[0] = {weights + panels.first_column(next_panel) * depth,
-                             panels.padded_width(next_panel) * depth};
+      const int64_t channel = group * conv.output_channels + panels.first_column(panel);
+      const Sink sink(conv.output, conv.epilogue, n, y, x, channel);
+      // Each panel fetches its share of what the next block will read and write.
+      const int64_t next_rows = std::min(block_rows, length - x - product.rows);
+      const auto share_of_next = [&](const float* block_start, int64_t stride) {
+        const int64_t share = next_rows * stride / panels.count;
+        return share > 0 ? Upcoming{block_start + block_rows * stride + panel * share, share} : Upcoming{};
+      };
+      if (x == 0 || depth * conv.output_channels > kCachedWeights) {
+        product.upcoming[0] = {weights + panels.first_column(next_panel) * depth,
+                               panels.padded_width(next_panel) * depth};
+      } else if (sink.output_stride == conv.output_channels) {
+        product.upcoming[0] = share_of_next(sink.output - channel, sink.output_stride);
+      }
       if (in_place) {
         product.a = pixel_at(conv.input, n, y, x) + group * conv.input_channels;
         product.a_stride = conv.input.pixel_stride;
-        // Each panel fetches its share of the next block.
-        const int64_t share = std::min(block_rows, length - x - product.rows) * product.a_stride / panels.count;
-        if (share > 0) product.upcoming[1] = {product.a + block_rows * product.a_stride + panel * share, share};
+        product.upcoming[1] = share_of_next(product.a, product.a_stride);
       } else if (block != gathered_block) {
         gather(conv, n, y, x, product.rows, group * conv.input_channels, tasks.workspace);
         gathered_block = block;
       }
-      const int64_t channel = group * conv.output_channels + panels.first_column(panel);
-      multiply(product, Sink(conv.output, conv.epilogue, n, y, x, channel));
+      if (conv.upcoming.data) {
+        const int64_t share = conv.upcoming.count / schedule.count();
+        product.upcoming[1] = {conv.upcoming.data + task * share, share};
+      }
+      multiply(product, sink);
     }
   });
 }

@@ -30,6 +30,11 @@ bool copy_words(Plane target, Plane source, int64_t rows, int64_t columns) {
   float* to = static_cast<float*>(target.data);
   const float* from = static_cast<const float*>(source.data);
   if (target.column_stride != 1) return false;
+  if (source.column_stride == 1 && columns == 4) {  // boxes, and patches of pixels
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(to + row * target.row_stride, from + row * source.row_stride, 4 * sizeof(float));
+    return true;
+  }
   if (source.column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row)
       copy_floats(to + row * target.row_stride, from + row * source.row_stride, columns);

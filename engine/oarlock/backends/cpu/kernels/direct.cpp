@@ -1,5 +1,5 @@
 // A convolution with few weights, row by row. Gathering its windows would cost a good part of multiplying them, so the
-// micro-kernel reads them in place through a table of offsets. The input may have any layout, as a network's first has.
+// micro-kernel reads them in place through a table of offsets. The input may have any layout.
 //
 // Weights: unpaired panels of depth (window row, window column, input channel). One group, and no gate.
 

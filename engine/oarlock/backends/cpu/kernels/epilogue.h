@@ -9,6 +9,15 @@ INLINE float* pixel_at(const Image& image, int64_t n, int64_t y, int64_t x) {
   return image.data + n * image.batch_stride + y * image.row_stride + x * image.pixel_stride;
 }
 
+INLINE Image starting_at(Image image, int64_t n, int64_t y, int64_t x) {
+  if (image.data) image.data = pixel_at(image, n, y, x);
+  return image;
+}
+
+INLINE const float* factors_of(const Gate& gate, int64_t n) {
+  return gate.data ? gate.data + n * gate.batch_stride : nullptr;
+}
+
 // Where a run of pixels goes, and what happens to it on the way.
 struct Sink {
   // Stores the values as they are.

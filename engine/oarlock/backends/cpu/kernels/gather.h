@@ -14,7 +14,7 @@ inline void gather(const ConvArguments& conv, int64_t n, int64_t y, int64_t x, i
   const Window window = conv.window;
   const int64_t channels = conv.input_channels, channel_stride = conv.input_channel_stride;
   const int64_t stride = gathered_stride(window.height * window.width * channels);
-  const float* gate = conv.gate ? conv.gate + n * conv.gate_stride + first_channel : nullptr;
+  const float* gate = factors_of(conv.gate, n);
   y += x / conv.output_width;
   x %= conv.output_width;
   for (int64_t pixel = 0; pixel < count; ++pixel, rows += stride) {
@@ -34,7 +34,7 @@ inline void gather(const ConvArguments& conv, int64_t n, int64_t y, int64_t x, i
         }
         for_vectors(channels, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
           const Vec value = load(source + c, lanes);
-          store(target + c, gate ? value * load(gate + c, lanes) : value, lanes);
+          store(target + c, gate ? value * load(gate + first_channel + c, lanes) : value, lanes);
         });
       }
     }

@@ -66,7 +66,7 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
     int64_t k = 0;
     for (; k + 2 * kStep <= depth; k += 2 * kStep) {
       UNROLL for (int s = 0; s < 2; ++s) {
-        __builtin_prefetch(fetched[s], 0, 2);
+        prefetch(fetched[s]);
         advance(fetched[s], pace[s]);
         step(k + s * kStep);
       }

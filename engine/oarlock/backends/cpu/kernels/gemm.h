@@ -14,6 +14,9 @@ constexpr int kPanelVectors = kRegisters >= 32 ? 4 : 3;
 // A multiple of the rows in every register tile.
 constexpr int64_t kRowMultiple = 24;
 
+// So many weights stay in the second-level cache beside the activations.
+constexpr int64_t kCachedWeights = 100'000;
+
 // How `columns` are cut into panels of nearly equal width.
 struct Panels {
   Panels(int64_t columns, int64_t depth)
@@ -34,12 +37,6 @@ struct Panels {
   int64_t padded_columns() const { return (count - 1) * width + last_width; }
 
   int64_t columns, count, width, last_width;
-};
-
-// Memory that will be wanted soon.
-struct Upcoming {
-  const float* data = nullptr;
-  int64_t count = 0;
 };
 
 struct Product {

@@ -74,25 +74,53 @@ INLINE Vec accumulate(const Line& line, float neutral, Term term, Combine combin
 
 constexpr auto kSum = [](Vec a, Vec b) INLINE_LAMBDA { return a + b; };
 
+// Lines this short would leave most lanes idle, so they are turned on their side in a buffer.
+constexpr int64_t kShortLine = 32;
+
+template <class Body>
+void across_buffer(const AcrossLines& lines, const Body& body) {
+  alignas(Vec) float input[kShortLine * kLanes], output[kShortLine * kLanes];
+  if (lines.count < kLanes) fill_floats(input, 0.f, lines.length * kLanes);
+  copy_plane({input, kLanes, 1}, {const_cast<float*>(lines.input), lines.input_step, lines.input_stride}, lines.length,
+             lines.count, sizeof(float));
+  body(AcrossLines{input, output, lines.length, kLanes, kLanes, kLanes, 1, 1});
+  if (lines.output_step == 0) return store_strided(lines.output, load(output), lines.output_stride, lines.count);
+  if (lines.output_stride == 1)
+    return copy_plane({lines.output, lines.output_step, 1}, {output, kLanes, 1}, lines.length, lines.count,
+                      sizeof(float));
+  copy_plane({lines.output, lines.output_stride, lines.output_step}, {output, 1, kLanes}, lines.count, lines.length,
+             sizeof(float));
+}
+
 // Calls body(line) until every line is covered.
 template <class Body>
 void for_lines(const LinesArguments& lines, Team& team, const Body& body) {
   Walk<2> walk(lines.shape, {&lines.output, &lines.input});
-  const bool along = lines.input_step == 1 && lines.output_step <= 1 && lines.output_step >= 0;
+  const bool is_short = lines.length <= kShortLine;
+  const bool along = !is_short && lines.input_step == 1 && (lines.output_step == 1 || lines.output_step == 0);
   const auto inner = along ? walk.take_innermost() : walk.take_adjacent(1);
   const int64_t together = along ? 1 : kLanes, per_row = divide_up(inner.size, together);
-  const int64_t grain = kTaskElements / (together * std::max<int64_t>(lines.length, kLanes));
+  const int64_t grain = kTaskElements / (together * std::max<int64_t>(lines.length, 4));
   team.for_ranges(walk.count() * per_row, grain, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end;) {
       const auto offsets = walk.offsets(index / per_row);
       for (int64_t x = index % per_row * together; x < inner.size && index < end; x += together, ++index) {
         float* output = static_cast<float*>(lines.output.data) + offsets[0] + x * inner.strides[0];
         const float* input = static_cast<const float*>(lines.input.data) + offsets[1] + x * inner.strides[1];
+        const AcrossLines across{input,
+                                 output,
+                                 lines.length,
+                                 std::min(together, inner.size - x),
+                                 lines.input_step,
+                                 lines.output_step,
+                                 inner.strides[1],
+                                 inner.strides[0]};
         if (along) {
           body(AlongLine{input, output, lines.length});
+        } else if (is_short && inner.strides[1] != 1 && lines.length > 0) {
+          across_buffer(across, body);
         } else {
-          body(AcrossLines{input, output, lines.length, std::min(together, inner.size - x), lines.input_step,
-                           lines.output_step, inner.strides[1], inner.strides[0]});
+          body(across);
         }
       }
     }

@@ -128,8 +128,10 @@ class alignas(64) Worker {
     const auto main = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
     const bool started = pthread_create(&thread, nullptr, main, this) == 0;
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-    if (started) pthread_detach(thread);
-    return started;
+    if (!started) return false;
+    pthread_setname_np(thread, "oarlock-kernel");
+    pthread_detach(thread);
+    return true;
   }
 
   bool claim() { return change(kIdle, kClaimed); }

@@ -1,6 +1,6 @@
 // Nearest and bilinear interpolation, which may add another picture to the result as a feature pyramid does.
 
-#include "epilogue.h"
+#include "resize.h"
 
 namespace oarlock::OARLOCK_ISA {
 namespace {
@@ -38,38 +38,62 @@ class Ruler {
 };
 
 template <bool Linear, bool Adds>
-void resize_row(const ResizeArguments resize, int64_t n, int64_t y) {
-  const Place row = Ruler(resize, resize.input_height, resize.output_height, resize.ratio_y)[y];
+void resize_rows(const ResizeArguments& resize, int64_t n, Rectangle area, Image output, Image addend) {
+  const Ruler rows(resize, resize.input_height, resize.output_height, resize.ratio_y);
   const Ruler columns(resize, resize.input_width, resize.output_width, resize.ratio_x);
-  const float *upper = pixel_at(resize.input, n, row.low, 0), *lower = pixel_at(resize.input, n, row.high, 0);
-  const float* gate = resize.gate ? resize.gate + n * resize.gate_stride : nullptr;
-  for (int64_t x = 0; x < resize.output_width; ++x) {
-    const Place column = columns[x];
-    const int64_t left = column.low * resize.input.pixel_stride, right = column.high * resize.input.pixel_stride;
-    float* output = pixel_at(resize.output, n, y, x);
-    const float* addend = Adds ? pixel_at(resize.addend, n, y, x) : nullptr;
-    for_vectors(resize.channels, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
-      const auto mix = [](Vec a, Vec b, float share) INLINE_LAMBDA { return fma(a, splat(1.f - share), b * share); };
-      Vec value = load(upper + left + c, lanes);
-      if constexpr (Linear) {
-        value = mix(mix(value, load(upper + right + c, lanes), column.share),
-                    mix(load(lower + left + c, lanes), load(lower + right + c, lanes), column.share), row.share);
-      }
-      if constexpr (Adds) value = fma(load(addend + c, lanes), gate ? load(gate + c, lanes) : splat(1.f), value);
-      store(output + c, value, lanes);
-    });
+  const float *input_gate = factors_of(resize.input_gate, n), *addend_gate = factors_of(resize.addend_gate, n);
+  const Image input = resize.input;
+  const int64_t channels = resize.channels;
+  // Every row has the same places, so a stretch of them is worked out once.
+  constexpr int64_t kStretch = 40;
+  for (int64_t start = 0; start < area.width; start += kStretch) {
+    const int64_t count = std::min(kStretch, area.width - start);
+    Place places[kStretch];
+    for (int64_t x = 0; x < count; ++x) {
+      const auto [low, high, share] = columns[area.x + start + x];
+      places[x] = {low * input.pixel_stride, high * input.pixel_stride, share};
+    }
+    for (int64_t y = 0; y < area.height; ++y) {
+      const Place row = rows[area.y + y];
+      const float *upper = pixel_at(input, n, row.low, 0), *lower = pixel_at(input, n, row.high, 0);
+      for_vectors(channels, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
+        const auto factor = [&](const float* gate) INLINE_LAMBDA { return gate ? load(gate + c, lanes) : splat(1.f); };
+        const auto mix = [](Vec a, Vec b, float share) INLINE_LAMBDA { return fma(a, splat(1.f - share), b * share); };
+        const Vec input_factor = factor(input_gate), addend_factor = factor(addend_gate);
+        float* target = pixel_at(output, 0, y, start) + c;
+        const float* added = Adds ? pixel_at(addend, 0, y, start) + c : nullptr;
+        for (int64_t x = 0; x < count; ++x, target += output.pixel_stride) {
+          const auto [left, right, share] = places[x];
+          Vec value = load(upper + c + left, lanes);
+          if constexpr (Linear) {
+            value = mix(mix(value, load(upper + c + right, lanes), share),
+                        mix(load(lower + c + left, lanes), load(lower + c + right, lanes), share), row.share);
+          }
+          value *= input_factor;
+          if constexpr (Adds) value = fma(load(added + x * addend.pixel_stride, lanes), addend_factor, value);
+          store(target, value, lanes);
+        }
+      });
+    }
   }
 }
 
 }  // namespace
 
+void resize_area(const ResizeArguments& resize, int64_t n, Rectangle area, const Image& output, const Image& addend) {
+  const auto kernel = addend.data ? (resize.linear ? resize_rows<true, true> : resize_rows<false, true>)
+                                  : (resize.linear ? resize_rows<true, false> : resize_rows<false, false>);
+  kernel(resize, n, area, output, addend);
+}
+
 void resize(const ResizeArguments& resize, Team& team) {
-  const auto row_kernel = resize.addend.data ? (resize.linear ? resize_row<true, true> : resize_row<false, true>)
-                                             : (resize.linear ? resize_row<true, false> : resize_row<false, false>);
-  const int64_t row_size = std::max<int64_t>(resize.output_width * std::max<int64_t>(resize.channels, kLanes), 1);
-  team.for_ranges(resize.batch * resize.output_height, kTaskElements / row_size, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row)
-      row_kernel(resize, row / resize.output_height, row % resize.output_height);
+  const int64_t row_size = resize.output_width * std::max<int64_t>(resize.channels, kLanes);
+  const int64_t band_rows = divide_up(2 * kTaskElements, std::max<int64_t>(row_size, 1));
+  const int64_t bands = divide_up(resize.output_height, band_rows);
+  team.for_ranges(resize.batch * bands, 1, [&](int64_t band, int64_t) {
+    const int64_t n = band / bands, y = band % bands * band_rows;
+    const Rectangle area{y, 0, std::min(band_rows, resize.output_height - y), resize.output_width};
+    resize_area(resize, n, area, starting_at(resize.output, n, y, 0), starting_at(resize.addend, n, y, 0));
   });
 }
 

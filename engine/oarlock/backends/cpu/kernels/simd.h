@@ -146,6 +146,12 @@ INLINE void advance(T*& pointer, int64_t step) {
   asm("" : "+r"(pointer));
 }
 
+// Asks for a cache line. The empty statement stops the compiler from dropping a loop that does nothing else.
+INLINE void prefetch(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");
+}
+
 // {0, 1, 2, ...}
 INLINE IntVec lane_numbers() {
   IntVec numbers{};

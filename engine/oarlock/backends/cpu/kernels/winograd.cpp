@@ -12,7 +12,6 @@ namespace oarlock::OARLOCK_ISA {
 namespace {
 
 constexpr int kPoints = 36;
-constexpr int64_t kCachedWeights = 100'000;
 
 INLINE void transform_input(const Vec (&d)[6], Vec (&out)[6]) {
   const Vec even4 = fma(splat(-4), d[2], d[4]), odd4 = fma(splat(-4), d[1], d[3]);
@@ -44,7 +43,7 @@ void spread_tile(const ConvArguments& conv, Corner corner, Vec* target, int64_t 
   const int64_t top = corner.y - conv.window.pad_top, left = corner.x - conv.window.pad_left;
   const int64_t row_stride = conv.input.row_stride, pixel_stride = conv.input.pixel_stride;
   const uint64_t height = conv.input_height, width = conv.input_width;
-  const float* gate = conv.gate ? conv.gate + corner.n * conv.gate_stride : nullptr;
+  const float* gate = factors_of(conv.gate, corner.n);
   const float* origin = conv.input.data;
   advance(origin, corner.n * conv.input.batch_stride + top * row_stride + left * pixel_stride);
   for_vectors(conv.input_channels, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
@@ -111,7 +110,7 @@ int64_t tiles_per_block(int64_t tiles, int64_t floats_per_tile, int64_t weights,
   const int64_t most = std::clamp<int64_t>(budget / floats_per_tile / 8 * 8, 8, 48);
   if (split_weights) return divide_up(tiles, divide_up(tiles, most + 8));
   const int64_t even = divide_up(tiles, round_up(divide_up(tiles, most), team.size()));
-  return even + 1 < most && tiles < 8 * most ? even : round_up(even, 8);
+  return team.size() > 1 && even + 1 < most && tiles < 8 * most ? even : round_up(even, 8);
 }
 
 }  // namespace

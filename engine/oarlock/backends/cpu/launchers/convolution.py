@@ -15,7 +15,7 @@ from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.program.graph import Op
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, ceildiv
-from oarlock.program.values import FLOAT32, Array
+from oarlock.program.values import FLOAT32, Array, Value
 from oarlock.runtime.kernels import Kernels, View
 
 MAX_DEPTH = 200_000
@@ -35,16 +35,16 @@ def has_kernel(op: Op) -> bool:
 
 def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
     outputs, inputs, *size = weights.shape
-    if conv.groups > 1 or gated:
-        if conv.groups == outputs and inputs == 1 and not gated:
-            return "depthwise"
-        if conv.groups > 1:
-            return "conv"
+    if conv.groups > 1:
+        return "depthwise" if conv.groups == outputs and inputs == 1 and not gated else "conv"
     plain_3x3 = size == [3, 3] and conv.strides == conv.dilations == (1, 1)
     wide = min(inputs, outputs) >= _FEW_CHANNELS
     if plain_3x3 and wide and inputs <= _WINOGRAD_CHANNELS and inputs * outputs <= _WINOGRAD_PAIRS:
         return "winograd"
     small = weights[0].size <= _DIRECT_DEPTH and weights.size <= _DIRECT_WEIGHTS
+    slides = size[-1] == 3 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
+    if small and slides and inputs < _FEW_CHANNELS and not gated:
+        return "stem"
     return "direct" if small and size[-1] > 1 and not gated else "conv"
 
 
@@ -60,32 +60,54 @@ def _convs(kernels: Kernels, op: Op) -> None:
     assert isinstance(convs, Convs)
     names, stages = [], []
     types = convs.types(Rules(), [value.type for value in op.inputs])
-    for conv, value, (x, y) in zip(convs.stages, op.inputs[1:], types, strict=False):
-        assert value.data is not None
-        name = algorithm(conv, value.data, gated=convs.gated and not names)
-        residual = fields.image(fields.read_picture(kernels, op.inputs[-1])) if conv.epilogue.residual else None
+    for conv, weights, (x, y) in zip(convs.stages, op.inputs[1:], types, strict=False):
+        name, arguments = stage(
+            kernels, conv, weights, x.shape, y.shape, op.inputs[-1], gated=convs.gated and not names
+        )
         names.append(name)
-        stages.append(_stage(kernels, name, conv, value.data, x.shape, y.shape))
-        stages[-1]["epilogue"] = fields.epilogue(kernels, conv.epilogue, residual)
+        stages.append(arguments)
 
     # Few channels are read as they lie. Many are worth a copy that makes them adjacent.
-    any_layout = names[0] == "direct" and stages[0]["input_channels"] < _FEW_CHANNELS
+    any_layout = names[0] in ("stem", "direct") and stages[0]["input_channels"] < _FEW_CHANNELS
     source = kernels.read(op.inputs[0]) if any_layout else fields.read_picture(kernels, op.inputs[0])
     stages[0]["input"] = fields.image(source)
     if not fields.has_adjacent(source, 1):
         stages[0]["input_channel_stride"] = source.strides[1]
     if convs.gated:
-        stages[0] |= fields.gate(kernels, op.inputs[len(stages) + 1], source.shape[0])
+        stages[0]["gate"] = fields.gate(kernels, op.inputs[len(stages) + 1], source.shape[0])
     stages[-1]["output"] = fields.image(fields.write_picture(kernels, op.output))
-
     if len(stages) == 1:
         library.launch(kernels, names[0], "ConvArguments", stages[0])
     else:
-        chain = {"count": len(stages), "kernels": [library.address(name) for name in names], "stages": stages}
-        library.launch(kernels, "chain", "ChainArguments", chain)
+        launch_chain(kernels, names, stages)
 
 
-def _stage(kernels: Kernels, name: str, conv: Conv, weights: Array, source: Shape, target: Shape) -> Fields:
+def launch_chain(
+    kernels: Kernels, names: Sequence[str], stages: Sequence[Fields], resizes: Sequence[Fields] = ()
+) -> None:
+    chain = {"count": len(stages), "kernels": [library.address(name) for name in names], "stages": stages}
+    library.launch(kernels, "chain", "ChainArguments", chain | {"resize_count": len(resizes), "resizes": resizes})
+
+
+def stage(
+    kernels: Kernels,
+    conv: Conv,
+    weights: Value,
+    source: Shape,
+    target: Shape,
+    residual: Value | None = None,
+    *,
+    gated: bool = False,
+) -> tuple[str, Fields]:
+    """The kernel for a convolution, and all its arguments but the input, the output and the gate."""
+    assert weights.data is not None
+    name = algorithm(conv, weights.data, gated=gated)
+    added = fields.image(fields.read_picture(kernels, residual)) if residual and conv.epilogue.residual else None
+    epilogue = fields.epilogue(kernels, conv.epilogue, added)
+    return name, _geometry(kernels, name, conv, weights.data, source, target) | {"epilogue": epilogue}
+
+
+def _geometry(kernels: Kernels, name: str, conv: Conv, weights: Array, source: Shape, target: Shape) -> Fields:
     groups = 1 if name == "depthwise" else conv.groups
     return fields.picture_sizes(source, target) | {
         "groups": groups,
@@ -98,8 +120,8 @@ def _stage(kernels: Kernels, name: str, conv: Conv, weights: Array, source: Shap
 
 
 def _packed(name: str, weights: Array, groups: int) -> Array:
-    if name == "depthwise":
-        return packing.depthwise_weights(weights)
+    if name in ("depthwise", "stem"):
+        return packing.vectors_of_outputs(weights)
     if name == "winograd":
         return packing.winograd_weights(weights)
     return packing.conv_weights(weights, groups, may_pair=name == "conv")
@@ -131,7 +153,7 @@ def _conv_transpose(kernels: Kernels, op: Op) -> None:
             epilogue = epilogue | {f"residual_{operator.epilogue.residual}": added}
         pictures = {"input": fields.image(source), "output": fields.image(part), "epilogue": epilogue}
         library.launch(
-            kernels, name, "ConvArguments", _stage(kernels, name, conv, taps, source.shape, part.shape) | pictures
+            kernels, name, "ConvArguments", _geometry(kernels, name, conv, taps, source.shape, part.shape) | pictures
         )
 
 

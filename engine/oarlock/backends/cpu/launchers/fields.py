@@ -80,7 +80,7 @@ def window(size: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
 
 def gate(kernels: Kernels, value: Value, batch: Size) -> Fields:
     view = read_adjacent(kernels, value, channels_last(value.rank), (batch, *value.shape[1:]))
-    return {"gate": view.address, "gate_stride": view.strides[0]}
+    return {"data": view.address, "batch_stride": view.strides[0]}
 
 
 def function(unary: Unary) -> tuple[int, float, float]:

@@ -64,19 +64,25 @@ def can_resize(op: Op) -> bool:
     )
 
 
-@LAUNCHERS.register(Resize, GatedResize, when=can_resize)
-def _resize(kernels: Kernels, op: Op) -> None:
-    resize = op.operator
-    assert isinstance(resize, Resize)
-    source, target = fields.read_picture(kernels, op.inputs[0]), fields.write_picture(kernels, op.output)
+def resizing(resize: Resize, source: View, target: Shape) -> Fields:
     ratio_y, ratio_x = fields.planar([1 / scale for scale in resize.scales] or [0.0], 0.0)
-    arguments = _pictures(source, target) | {
+    return fields.picture_sizes(source.shape, target) | {
+        "input": fields.image(source),
+        "channels": source.shape[1],
         "ratio_y": ratio_y,
         "ratio_x": ratio_x,
         "linear": int(resize.mode == "linear"),
         "align_corners": int(resize.align_corners),
         "half_pixel": int(resize.half_pixel),
     }
+
+
+@LAUNCHERS.register(Resize, GatedResize, when=can_resize)
+def _resize(kernels: Kernels, op: Op) -> None:
+    resize = op.operator
+    assert isinstance(resize, Resize)
+    source, target = fields.read_picture(kernels, op.inputs[0]), fields.write_picture(kernels, op.output)
+    arguments = resizing(resize, source, target.shape) | {"output": fields.image(target)}
     if len(op.inputs) > 1:
         addend = kernels.read(op.inputs[1])
         addend = addend.with_layout(addend.layout.broadcast(target.shape))
@@ -85,5 +91,5 @@ def _resize(kernels: Kernels, op: Op) -> None:
             addend = target
         arguments["addend"] = fields.image(addend)
     if isinstance(resize, GatedResize):
-        arguments |= fields.gate(kernels, op.inputs[2], target.shape[0])
+        arguments["addend_gate"] = fields.gate(kernels, op.inputs[2], target.shape[0])
     library.launch(kernels, "resize", "ResizeArguments", arguments)

@@ -5,27 +5,16 @@ from dataclasses import replace
 from oarlock.backends.cpu.launchers.convolution import algorithm
 from oarlock.backends.cpu.launchers.pictures import can_resize
 from oarlock.backends.cpu.operators import GatedResize
-from oarlock.backends.cpu.passes.convs import as_convs
+from oarlock.backends.cpu.passes.convs import as_convs, gating
 from oarlock.ops.convolution import Conv
 from oarlock.ops.elementwise import Binary, Unary
 from oarlock.ops.resize import Resize
 from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.graph import Op, Program
-from oarlock.program.values import FLOAT32, Value
 
 
 def fold_gates(program: Program) -> Program:
     return rewrite(rewrite(program, _factor_out), _fold)
-
-
-def _gating(rewriter: Rewriter, value: Value) -> tuple[Op, Value, Value] | None:
-    """The op, picture and gate, if the value has one reader and is a picture times a factor for each channel."""
-    op = rewriter.sole_producer(value)
-    if op and op.operator == Binary("mul") and value.rank == 4 and value.dtype == FLOAT32:
-        for picture, gate in (op.inputs, op.inputs[::-1]):
-            if picture.shape == value.shape and gate.shape[1:] == (value.shape[1], 1, 1):
-                return op, picture, gate
-    return None
 
 
 def _factor_out(rewriter: Rewriter, op: Op) -> None:
@@ -33,7 +22,7 @@ def _factor_out(rewriter: Rewriter, op: Op) -> None:
     if op.operator != Binary("add"):
         return None
     for x, other in (op.inputs, op.inputs[::-1]):
-        if (found := _gating(rewriter, other)) and found[1] is x:
+        if (found := gating(rewriter, other)) and found[1] is x:
             gate = rewriter.insert(op, Unary("affine", 1.0, 1.0), [found[2]]).output
             return rewriter.replace(op, Binary("mul"), [x, gate], [found[0]])
     return None
@@ -41,12 +30,12 @@ def _factor_out(rewriter: Rewriter, op: Op) -> None:
 
 def _fold(rewriter: Rewriter, op: Op) -> None:
     operator = op.operator
-    if isinstance(operator, Conv) and (convs := as_convs(op)) and (found := _gating(rewriter, op.inputs[0])):
+    if isinstance(operator, Conv) and (convs := as_convs(op)) and (found := gating(rewriter, op.inputs[0])):
         weights = op.inputs[1].data
         if weights is not None and algorithm(operator, weights) != "depthwise":
             inputs = [found[1], op.inputs[1], found[2], *op.inputs[2:]]
             rewriter.replace(op, replace(convs, gated=True), inputs, [found[0]])
-    elif isinstance(operator, Resize) and len(op.inputs) == 2 and can_resize(op):
-        found = _gating(rewriter, op.inputs[1])
-        if found and found[1].shape == op.output.shape:
-            rewriter.replace(op, GatedResize(**vars(operator)), [op.inputs[0], *found[1:]], [found[0]])
+    elif (
+        isinstance(operator, Resize) and op.inputs[1:] and can_resize(op) and (found := gating(rewriter, op.inputs[1]))
+    ):
+        rewriter.replace(op, GatedResize(**vars(operator)), [op.inputs[0], *found[1:]], [found[0]])
