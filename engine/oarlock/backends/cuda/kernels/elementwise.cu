@@ -103,9 +103,14 @@ DEVICE float floor_divide(float x, float y) {
 DEVICE void apply(const Elementwise& a, float (&values)[1][4], const float (&ys)[4]) {
   float(&xs)[4] = values[0];
   const float alpha = a.alpha, beta = a.beta;
+  if (a.operands[2].data) {
+    switch (a.function) {
+      SHARED_CASES
+      CASE(kDiv, x / y)
+    }
+    return;
+  }
   switch (a.function) {
-    SHARED_CASES
-    CASE(kDiv, x / y)
     CASE(kAffine, __fmul_rn(x, alpha) + beta)
     CASE(kErf, erff(x))
     CASE(kExp, expf(x))
@@ -161,7 +166,8 @@ KERNEL(map_integers, Elementwise, 256) {
   elements.load<1>(xs);
   elements.load<2>(ys);
   elements.load<3>(conditions);
-  switch (a.function) {
+  constexpr int kCopy = -1, kWhere = -2;
+  switch (a.operands[3].data ? kWhere : a.operands[2].data || a.function == kAbs ? a.function : kCopy) {
     SHARED_CASES
     CASE(kWhere, conditions[i] ? x : y)
     CASE(kAbs, x < 0 ? -x : x)

@@ -73,43 +73,11 @@ struct Resizing {
   Extent output_extent;
 };
 
-enum ElementType { kBool, kUint8, kInt8, kInt16, kInt32, kInt64, kFloat16, kFloat32, kFloat64 };
+// One more ElementType.
+enum HalfType { kFloat16 = 16 };
 
 // What a kernel writes to `status`, which lies in pinned memory, on meeting a value that cannot work.
 enum Status { kFine, kIndexOutOfRange, kDividedByZero, kBoxesMiscounted };
-
-// These follow on from Activation.
-enum Function {
-  kAffine = 32,
-  kErf,
-  kExp,
-  kLog,
-  kSqrt,
-  kAbs,
-  kFloor,
-  kCeil,
-  kSin,
-  kCos,
-  kAdd,
-  kSub,
-  kMul,
-  kDiv,
-  kFloordiv,
-  kMod,
-  kPow,
-  kMin,
-  kMax,
-  kEqual,
-  kNotEqual,
-  kLess,
-  kLessEqual,
-  kGreater,
-  kGreaterEqual,
-  kAnd,
-  kOr,
-  kXor,
-  kWhere,
-};
 
 // What threads are numbered over: at least one axis, innermost first.
 struct Space {
@@ -129,7 +97,7 @@ struct Elementwise {
   int64_t quad_axis;
   int64_t quad_length;
   Operand operands[4];  // The output, x, y and the condition.
-  int64_t function;
+  int64_t function;  // An Activation or a Function of x, or an Operation on x and y. A condition picks x or y.
   double alpha;
   double beta;
   int64_t* status;

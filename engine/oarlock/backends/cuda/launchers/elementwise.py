@@ -83,7 +83,7 @@ def cast(target: Target, op: Op, operator: Cast) -> None:
 def where(target: Target, op: Op, operator: Where) -> None:
     condition, x, y = (_as_integers(target.kernels.read(value)) for value in op.inputs)
     output = _as_integers(target.kernels.write(op.output, fit="pitched"))
-    _map(target, output, [x, y, condition], {"function": enumerator("where")})
+    _map(target, output, [x, y, condition], {})
 
 
 def copy(chip: Chip, kernels: Kernels, source: View, destination: View) -> None:

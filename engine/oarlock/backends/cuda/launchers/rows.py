@@ -21,6 +21,7 @@ from oarlock.backends.cuda.launchers.elementwise import is_integer
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.reduction import Reduce, Softmax
 from oarlock.program.graph import Op
+from oarlock.program.layout import Order
 from oarlock.program.sizes import Size, ceildiv, hint, maximum, product
 from oarlock.program.values import FLOAT32, INT64
 from oarlock.runtime.kernels import View
@@ -50,12 +51,11 @@ def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-def _split(source: View, output: View, axes: Sequence[int]) -> tuple[list[Axis], list[Axis]]:
+def _split(source: View, output: View, axes: Sequence[int], order: Order) -> tuple[list[Axis], list[Axis]]:
     """The merged axes that number the rows, and those that run along each."""
-    order, layouts = source.layout.likely_order(), [source.layout, output.layout.broadcast(source.shape)]
-    return merged_axes(layouts, [a for a in order if a not in axes]), merged_axes(
-        layouts, [a for a in order if a in axes]
-    )
+    layouts = [source.layout, output.layout.broadcast(source.shape)]
+    kept, reduced = [axis for axis in order if axis not in axes], [axis for axis in order if axis in axes]
+    return merged_axes(layouts, kept), merged_axes(layouts, reduced)
 
 
 def _can_reduce(op: Op) -> bool:
@@ -66,9 +66,11 @@ def _can_reduce(op: Op) -> bool:
 def reduce(target: Target, op: Op, operator: Reduce) -> None:
     (x,) = op.inputs
     source, output = target.kernels.read(x), target.kernels.write(op.output, fit="pitched")
-    if len(_split(source, output, operator.axes)[1]) > 1:
-        source = target.kernels.read(x, (*(a for a in range(x.rank) if a not in operator.axes), *operator.axes))
-    axes, (along,) = _split(source, output, operator.axes)
+    order = source.layout.likely_order()
+    if len(_split(source, output, operator.axes, order)[1]) > 1:
+        order = (*(axis for axis in order if axis not in operator.axes), *operator.axes)
+        source = target.kernels.read(x, order)
+    axes, (along,) = _split(source, output, operator.axes, order)
     function = _FUNCTIONS[operator.kind]
     if x.dtype.kind == "b":
         function = {"max": "add", "min": "mul"}.get(function, function)
@@ -93,7 +95,7 @@ def reduce(target: Target, op: Op, operator: Reduce) -> None:
 
 def _along(target: Target, op: Op, axis: int) -> tuple[Fields, Size]:
     source, output = target.kernels.read(op.inputs[0]), target.kernels.write(op.output, fit="pitched")
-    axes, (along,) = _split(source, output, [axis])
+    axes, (along,) = _split(source, output, [axis], source.layout.likely_order())
     return _rows(axes, along, source, output)
 
 
