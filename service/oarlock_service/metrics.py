@@ -1,9 +1,9 @@
 """Prometheus metrics. docs/metrics.md lists them. No label takes its value from a caller."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from importlib.metadata import version
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
@@ -90,20 +90,20 @@ class StateCollector(Collector):
         yield CounterMetricFamily("oarlock_scope_allocations", "Buffers that the pool has allocated.", pool.allocations)
         yield _gauge("scopes", "Scopes in the pool.", "state", {("leased",): pool.leased, ("idle",): pool.idle})
         arenas = {("host",): pool.host_bytes, ("device",): pool.device_bytes}
-        yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", dict(arenas))
+        yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", arenas)
         weights = {("host",): pool.lasting_host_bytes, ("device",): pool.reserved_device_bytes}
-        yield _gauge("weight_bytes", "Memory of the loaded models.", "memory", dict(weights))
+        yield _gauge("weight_bytes", "Memory of the loaded models.", "memory", weights)
         depths = {(row.name,): self._queue_depth(row.name) for row in rows}
-        yield _gauge("queue_depth", "Requests that wait for a worker.", "model", dict(depths))
+        yield _gauge("queue_depth", "Requests that wait for a worker.", "model", depths)
         states = {(row.name, row.version, s.lower()): s == row.state for row in rows for s in get_args(State)}
-        yield _gauge("model_state", "1 for the state that a version is in.", "model version state", dict(states))
+        yield _gauge("model_state", "1 for the state that a version is in.", "model version state", states)
         failed = {(row.name, row.version): row.failed for row in rows}
-        yield _gauge("model_load_failed", "1 if a version's files failed to load.", "model version", dict(failed))
+        yield _gauge("model_load_failed", "1 if a version's files failed to load.", "model version", failed)
         times = {(model.name, model.version): model.load_seconds for model in self._repository.models()}
-        yield _gauge("model_load_seconds", "Time taken to load and warm a version.", "model version", dict(times))
+        yield _gauge("model_load_seconds", "Time taken to load and warm a version.", "model version", times)
 
 
-def _gauge(name: str, text: str, labels: str, values: dict[tuple[str, ...], float]) -> Metric:
+def _gauge(name: str, text: str, labels: str, values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"oarlock_{name}", text, labels=labels.split())
     for label_values, value in values.items():
         family.add_metric(label_values, value)

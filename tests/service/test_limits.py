@@ -116,7 +116,7 @@ def test_connections_that_stall_before_a_request_are_closed(impatient):
 
 
 def test_a_client_that_never_takes_its_reply_is_dropped(impatient):
-    with Pending(impatient, "double", of_size(16)).socket as connection:
+    with Pending(impatient, "double", of_size(8)).socket as connection:
         assert connection.recv(5) == b"HTTP/"
         wait_until(lambda: impatient.metric("oarlock_request_bytes") == 0)
 

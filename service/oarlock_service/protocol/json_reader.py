@@ -38,7 +38,7 @@ def read_json(text: Text, max_depth: int) -> Any:
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError("the body is UTF-16 text; send it as UTF-8")
-    rest, arrays = bytearray(), {}
+    rest, arrays = bytearray(), dict[str, NDArray[Any]]()
     for begin, end in _long_lists(text):
         _require_short(len(rest) + begin - start)
         key = f"{_PLACEHOLDER}{len(arrays)}"

@@ -36,12 +36,14 @@ class Message(BaseModel):
 
 
 class RequestParameters(Message):
-    binary_data_output: bool = Field(False, description="Send every output as a binary tensor.")
-    timeout: Count | None = Field(None, description="Microseconds; 0 is no limit.")
+    binary_data_output: bool = Field(default=False, description="Send every output as a binary tensor.")
+    timeout: Count | None = Field(default=None, description="Microseconds; 0 is no limit.")
 
 
 class InputParameters(Message):
-    binary_data_size: Count | None = Field(None, description="Bytes of this tensor after the JSON, in place of data.")
+    binary_data_size: Count | None = Field(
+        default=None, description="Bytes of this tensor after the JSON, in place of data."
+    )
 
 
 class OutputParameters(Message):
@@ -62,7 +64,7 @@ class RequestOutput(Message):
 
 
 class InferenceRequest(Message):
-    id: str | None = Field(None, max_length=1024, description="Comes back in the reply.")
+    id: str | None = Field(default=None, max_length=1024, description="Comes back in the reply.")
     parameters: RequestParameters | None = None
     inputs: Annotated[list[RequestInput], Field(max_length=4096, fail_fast=True)]
     outputs: Annotated[list[RequestOutput], Field(max_length=4096, fail_fast=True)] | None = None
@@ -104,7 +106,8 @@ def decode(document: Any, binary: memoryview, executor: Executor, max_tensor_siz
     """The binary tensors are views of the body, not copies."""
     request = validate(InferenceRequest, document)
     parameters = request.parameters or RequestParameters()
-    for part in (request, *request.inputs, *(request.outputs or ())):
+    parts: list[InferenceRequest | RequestInput | RequestOutput] = [request, *request.inputs, *(request.outputs or ())]
+    for part in parts:
         _refuse_unsupported(part.parameters)
 
     inputs: Tensors = {}

@@ -17,7 +17,7 @@ from oarlock_service.web.buffers import aligned_buffer
 from oarlock_service.web.compression import Inflater
 from oarlock_service.web.connection import Connection
 
-# uvicorn stops reading a connection after a large chunk, until it is asked for more. Only this many bodies may ask in one
+# After a large chunk uvicorn stops reading a connection until it is asked for more. Only a few bodies may ask in one
 # turn of the loop, so that a turn stays short, and a probe quick, however many are being sent.
 _TURNSTILE = asyncio.Semaphore(4)
 

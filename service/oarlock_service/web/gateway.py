@@ -39,11 +39,7 @@ class Gateway:
             except Exception as error:
                 if reply.started:
                     raise
-                answer = refusal(*reply.explain(error))
-            else:
-                answer = None
-            if answer:
-                await answer(scope, receive, reply.send)
+                await refusal(*reply.explain(error))(scope, receive, reply.send)
         finally:
             exchange.close()
         if reply.held_open:
@@ -52,7 +48,7 @@ class Gateway:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         for route in self._direct:
-            if scope["method"] in route.methods and (match := route.path_regex.match(scope["path"])):
+            if {scope["method"]} == route.methods and (match := route.path_regex.match(scope["path"])):
                 scope["path_params"] = match.groupdict()
                 response = await route.endpoint(Request(scope))
                 await response(scope, receive, send)
