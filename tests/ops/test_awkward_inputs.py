@@ -14,9 +14,9 @@ INDEXING = re.compile(r"(detection|sequences|recurrence)-.*paddle2|fluid_vision-
 WILD = {"f": [np.nan, np.inf, -np.inf, 3e38, -1e9, 0], "i": [-1, 0, 1, 100, -(2**31)]}
 
 
-def load(name, folder):
+def load(name, folder, device="reference"):
     recording = recordings()[name]
-    return oarlock.load(recording.write_model(folder), device="reference"), next(recording.runs())
+    return oarlock.load(recording.write_model(folder), device=device), next(recording.runs())
 
 
 def variations(inputs):
@@ -33,8 +33,9 @@ def variations(inputs):
 
 
 @pytest.mark.parametrize("name", list(filter(INDEXING.match, recordings())))
-def test_wild_inputs_do_no_harm(name, tmp_path):
-    model, (inputs, expected) = load(name, tmp_path)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("reference", marks=pytest.mark.slow)])
+def test_wild_inputs_do_no_harm(name, device, tmp_path):
+    model, (inputs, expected) = load(name, tmp_path, device)
     for variation in variations(inputs):
         with contextlib.suppress(InputError):
             model.run(variation)

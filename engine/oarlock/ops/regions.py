@@ -35,6 +35,7 @@ class RegionPool(Operator):
         count, _ = expect_shape(rules, "the boxes", boxes, None, 4)
         expect_integers(rules, "the numbers of boxes", counts, pictures)
         rules.require(min(self.bins) > 0, "there must be at least one bin, not {}", self.bins)
+        rules.require(abs(self.scale) <= _FAR, f"the scale {self.scale} is out of range")
         rules.require(at_least(height * width, 1), "the feature map is empty: {}", maps.shape)
         return Type(maps.dtype, (count, self.channels(rules, channels), *self.bins))
 
