@@ -1,6 +1,6 @@
 """The demo detector's precision and recall through the picture route, on freshly drawn pictures of many sizes.
 
-.venv/bin/python -m benchmarks.pictures.demo_accuracy [--pictures 200] [--seed 2027]
+.venv/bin/python -m benchmarks.pictures.demo_accuracy [--pictures 100] [--seed 2027]
 """
 
 import argparse
@@ -18,7 +18,7 @@ FORMATS = {"PNG": {"compress_level": 1}, "JPEG": {"quality": 85}}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--pictures", type=int, default=200, help="for each range of sizes")
+    parser.add_argument("--pictures", type=int, default=100, help="for each range of sizes")
     parser.add_argument("--seed", type=int, default=2027)
     args = parser.parse_args()
     rng = np.random.default_rng(args.seed)

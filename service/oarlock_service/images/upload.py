@@ -2,6 +2,7 @@
 
 import binascii
 import codecs
+import logging
 import math
 import re
 from collections.abc import Iterable
@@ -21,6 +22,8 @@ _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s{0,1000}[{\[]")
 _URL = re.compile(r"\s{0,1000}[a-z]{2,10}://", re.IGNORECASE)
 _NO_URLS = "the server fetches no URLs; send the picture itself"
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It logs each error that it then raises.
 
 
 def is_json(body: bytearray) -> bool:
