@@ -121,7 +121,9 @@ def weight(*shape, low=-1.0, high=1.0):
     if PADDLE == 1:
         initializer = paddle.fluid.initializer.NumpyArrayInitializer(values)
         return paddle.fluid.layers.create_parameter(list(shape), "float32", default_initializer=initializer)
-    return paddle.create_parameter(list(shape), "float32", default_initializer=paddle.nn.initializer.Assign(values))
+    # Paddle 3 would number its own names across cases.
+    named = paddle.ParamAttr(paddle.utils.unique_name.generate("weight"), paddle.nn.initializer.Assign(values))
+    return paddle.create_parameter(list(shape), "float32", attr=named)
 
 
 def op(type_, inputs, outputs=None, **attributes):

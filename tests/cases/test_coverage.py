@@ -13,7 +13,14 @@ from oarlock.program.operator import Operator
 from tests.cases import manual
 from tests.cases.recordings import recordings
 
-UNRECORDABLE = {}
+# By whether the format is PIR, and the op's name.
+UNRECORDABLE = {
+    (False, "assert"): "Paddle prunes it when saving; see tests/formats",
+    (True, "assert"): "Paddle prunes it when saving; see tests/formats",
+    (True, "builtin.slice"): "no Python function writes it; see tests/formats",
+    (False, "sync_batch_norm"): "Paddle has no CPU kernel; it shares the entry of batch_norm",
+    (True, "sync_batch_norm"): "Paddle has no CPU kernel; it shares the entry of batch_norm",
+}
 
 
 def paddle_ops_in(recording):
@@ -37,8 +44,11 @@ def test_every_operator_has_a_case(tmp_path):
     classes = (item for module in modules for item in vars(module).values() if isinstance(item, type))
     missing = {item for item in classes if issubclass(item, Operator) and item.__module__.startswith("oarlock.ops.")}
     for name, recording in recordings().items():
+        if name.endswith("paddle3"):  # PIR lowers to the same operators.
+            continue
         for op in read_program(recording.write_model(tmp_path / name)).body.walk():
             missing -= set(type(op.operator).__mro__)
+    # A pass brings in the first, in shapes-squeeze_open. The second only ever refuses a model.
     assert sorted(item.__name__ for item in missing) == ["SqueezeOnes", "Unsupported"]
 
 

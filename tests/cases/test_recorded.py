@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from oarlock.backends import select_backend
@@ -6,5 +9,7 @@ from tests.cases.recordings import every_recording
 
 @every_recording()
 @pytest.mark.parametrize("device", ["reference", "cpu"])
-def test_agrees_with_paddle(recording, device, tmp_path):
-    recording.check(select_backend(device), tmp_path)
+def test_agrees_with_paddle(recording, device):
+    # tmp_path lists all earlier folders to number a new one, which is slow for this many tests.
+    with tempfile.TemporaryDirectory() as folder:
+        recording.check(select_backend(device), Path(folder))

@@ -122,6 +122,8 @@ _ON_SIZES: dict[str, Callable[[Size, Size], Size]] = {
     "less_equal": lambda a, b: sizes.at_least(b, a),
     "greater": lambda a, b: sizes.less(b, a),
     "greater_equal": sizes.at_least,
+    "and": sizes.all_of,
+    "or": sizes.any_of,
 }
 _DIVISIONS = ("div", "floordiv", "mod")
 

@@ -4,7 +4,7 @@ from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.elementwise import Binary, Cast, Unary, Where
 from oarlock.ops.indexing import Gather
 from oarlock.ops.linear import MatMul
-from oarlock.ops.movement import Concat, Expand, Reshape, Slice, Squeeze, Transpose
+from oarlock.ops.movement import Checked, Concat, Expand, Reshape, Slice, Squeeze, Transpose
 from oarlock.ops.normalization import BatchNorm, LayerNorm
 from oarlock.ops.pooling import AdaptivePool, Pool
 from oarlock.ops.reduction import Reduce, Softmax
@@ -51,6 +51,8 @@ def _keeps_rows_apart(op: Op, axes: dict[Value, int]) -> bool:
             return aligned
         case Transpose() | Squeeze():
             return True
+        case Checked(condition=condition):
+            return symbols_in([condition]).isdisjoint(symbols_in([output.shape[axes[output]]]))
         case Conv() | ConvTranspose() | BatchNorm() | Pool() | AdaptivePool() | Resize():
             return batched == [x] and axes[output] == 0 and aligned
         case LayerNorm():

@@ -97,3 +97,12 @@ case(
     x=TABLE,
 )
 case("fill_in_place", lambda x: paddle._C_ops.fill_(x * 2, 3.0), x=TABLE, only=3)
+case(
+    "direct",
+    lambda x: [
+        paddle._C_ops.shape(paddle._C_ops.empty_like(x, paddle.float32, paddle.CPUPlace())),
+        paddle._C_ops.increment(x[0, 0], 2.0),
+    ],
+    x=TABLE,
+    only=3,
+)

@@ -20,6 +20,12 @@ case(
     x=floats(N, M, 7),
     v=floats(7),
 )
+case(
+    "linear_as_one_op",
+    lambda x: [paddle._C_ops.linear_v2(x, weight(7, 7), weight(7), transposed) for transposed in (False, True)],
+    x=floats(N, M, 7),
+    only=3,
+)
 case("whole", paddle.matmul, x=ints(M, 4), y=ints(4, 3), only=3)
 case("bmm", paddle.bmm, x=floats(N, M, (4, 17)), y=floats(N, (4, 17), 3))
 case("addmm", lambda c, x: paddle.addmm(c, x, weight(4, 3), beta=0.5, alpha=-2.0), c=floats(1, 3), x=floats(M, 4))
@@ -32,6 +38,7 @@ case(
 )
 case("bilinear", lambda x, y: F.bilinear(x, y, weight(5, 3, 4), weight(1, 5)), x=floats(M, 3), y=floats(M, 4))
 case("multi_dot", lambda x: paddle.linalg.multi_dot([x, weight(4, 3), weight(3, 2)]), x=floats(5, 4))
+case("kron", paddle.kron, x=floats(N, 2, 3), y=floats(M, 2))
 case("inverse", lambda x: paddle.inverse(x + paddle.eye(3) * 8), x=floats(N, 3, 3))
 case("cross", lambda x, y: [paddle.cross(x, y), paddle.cross(x, y, axis=-1)], x=floats(2, 3, 3), y=floats(2, 3, 3))
 case(

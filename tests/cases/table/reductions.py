@@ -3,7 +3,7 @@
 import paddle
 import paddle.nn.functional as F
 
-from tests.cases.language import bools, case, distinct, floats, given, ints, op
+from tests.cases.language import bools, case, distinct, floats, given, ints, op, weight
 
 N, W = (2, 1), (5, 19)
 CUBE = floats(N, 3, W)
@@ -73,6 +73,25 @@ case(
     lambda x: [x.argsort(stable=True), x.argsort(descending=True, stable=True)],
     x=ints(W, high=3),
     only=3,
+)
+case("median", lambda x: [x.median(), x.median(1), x.median(-1, keepdim=True)], x=distinct(2, 3, 4))
+case("median_lower", lambda x, n: [x.median(mode="min"), n.median(0)], x=distinct(N, W), n=ints(4, 3), only=3)
+case(
+    "data_norm",
+    lambda x: op(
+        "data_norm",
+        {
+            "X": x,
+            **{
+                slot: weight(4, low=1, high=9)
+                for slot in ("BatchSize", "BatchSum", "BatchSquareSum", "scale_w", "bias")
+            },
+        },
+        {"Y": "float32", "Means": "float32", "Scales": "float32"},
+        enable_scale_and_shift=True,
+    )[0],
+    x=floats(N, 4),
+    only=2,
 )
 case("kthvalue", lambda x: [paddle.kthvalue(x, 2), paddle.kthvalue(x, 3, axis=1, keepdim=True)], x=distinct(N, 3, W))
 case("cumsum", lambda x, n: [x.cumsum(), x.cumsum(1), x.cumsum(-1), n.cumsum(0)], x=CUBE, n=ints(W, dtype="int32"))

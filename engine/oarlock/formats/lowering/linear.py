@@ -97,6 +97,15 @@ def cross(op: Node) -> Value:
     return t.binary(op, "sub", term([1, 2, 0], [2, 0, 1]), term([2, 0, 1], [1, 2, 0]))
 
 
+@lowers("kron", pir="kron", inputs="X Y")
+def kronecker(op: Node) -> Value:
+    rank = max(op.input("X").rank, op.input("Y").rank)
+    x, y = (t.widen(op, op.input(slot), before=rank - op.input(slot).rank) for slot in ("X", "Y"))
+    outer = t.reshape(op, x, [each for size in x.shape for each in (size, 1)])
+    inner = t.reshape(op, y, [each for size in y.shape for each in (1, size)])
+    return t.reshape(op, t.binary(op, "mul", outer, inner), [a * b for a, b in zip(x.shape, y.shape, strict=True)])
+
+
 @lowers("inverse", pir="inverse", inputs="Input", outputs="Output")
 def inverse(op: Node) -> Value:
     return op.emit(Inverse(), op.input("Input"))

@@ -7,7 +7,7 @@ from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
 from oarlock.ops.indexing import Scatter
 from oarlock.ops.ordering import SearchSorted, TopK, Unique
-from oarlock.program.sizes import Size, at_least
+from oarlock.program.sizes import Size, at_least, product
 from oarlock.program.values import INT32, INT64, Value
 
 
@@ -36,6 +36,23 @@ def kth_value(op: Node) -> tuple[Value, ...]:
         return results
     axis = t.position(op.integer("axis", default=-1), op.input().rank)
     return tuple(t.drop(op, t.narrow(op, each, axis, -1), [] if op.flag("keepdim") else [axis]) for each in results)
+
+
+@lowers(pir="median", outputs="Out")
+def median(op: Node) -> Value:
+    x = op.input()
+    axes = sorted({t.position(axis, x.rank) for axis in op.integers("axis") if x.rank}) or list(range(x.rank))
+    others = [axis for axis in range(x.rank) if axis not in axes]
+    kept, count = [x.shape[axis] for axis in others], product(x.shape[axis] for axis in axes)
+    rows = t.reshape(op, t.transpose(op, x, others + axes), (*kept, count))
+    ordered, _ = op.emit_all(TopK(count, largest=False), rows)
+    lower, upper, last = (
+        t.gather(op, ordered, t.tensor(op, i, INT64), len(kept)) for i in ((count - 1) // 2, count // 2, -1)
+    )
+    if op.text("mode", default="avg", choices=["avg", "min"]) == "avg":
+        lower = t.affine(op, t.binary(op, "add", t.floating(op, lower), upper), 0.5)
+    middle = t.where(op, t.binary(op, "not_equal", last, last), last, lower)
+    return t.reshape(op, middle, [1 if a in axes else n for a, n in enumerate(x.shape)] if op.flag("keepdim") else kept)
 
 
 def _groups(op: Node, order: Literal["ascending", "appearance", "runs"]) -> tuple[Value, ...]:

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
 from oarlock.formats.lowering.arithmetic import power
@@ -81,6 +82,18 @@ def l2_normalize(op: Node) -> tuple[Value, Value]:
     squares = t.reduce(op, "sum", power(op, x, 2), _axes(op, x))
     norm = t.unary(op, "sqrt", t.affine(op, squares, 1, op.number("epsilon", default=1e-10)))
     return t.binary(op, "div", x, norm), norm
+
+
+@lowers("data_norm", outputs="Y")
+def data_norm(op: Node) -> Value:
+    if op.integer("slot_dim", default=-1) > 0:
+        raise ModelError("its slot_dim is not supported")
+    count = op.input("BatchSize")
+    centred = t.binary(op, "sub", t.with_rank(op.input(), 2, 2), t.binary(op, "div", op.input("BatchSum"), count))
+    y = t.binary(op, "mul", centred, power(op, t.binary(op, "div", count, op.input("BatchSquareSum")), 0.5))
+    if op.flag("enable_scale_and_shift"):
+        return t.affine(op, y, op.input("scale_w"), op.input("bias"))
+    return y
 
 
 @lowers("cos_sim")
