@@ -7,6 +7,7 @@
 benchmark. The model is named after its folder.
 """
 
+import logging
 import sys
 from pathlib import Path
 
@@ -39,5 +40,6 @@ class LoopbackConfig(uvicorn.Config):
         super().__init__(*arguments, **{**options, "host": "127.0.0.1"})
 
 
+logging.disable(logging.INFO)  # it would log three lines a request, which Oarlock does not
 uvicorn.Config = LoopbackConfig
 kserve.ModelServer(http_port=int(port), enable_grpc=False, enable_latency_logging=False).start([PaddleModel()])

@@ -67,7 +67,7 @@ def kserve_server(folder: Path, setup: str, threads: int) -> Iterator[int]:
 def beside_kserve(bench: Bench) -> Iterator[Row]:
     """The servers take turns on the same requests, so that a drift in the machine's speed touches all of them."""
     case, folder, turn, clients = CASES[DETECTOR], bench.models / DETECTOR, 12, 4
-    requests = [picture_request(size) for size in random_sizes(case.heights, case.widths, bench.count(4) * turn)]
+    requests = [picture_request(size) for size in random_sizes(case.heights, case.widths, bench.count(3) * turn)]
     with ExitStack() as stack:
         ports = {setup: stack.enter_context(kserve_server(folder, setup, bench.threads)) for setup in KSERVE_SETUPS}
         ports["oarlock"] = stack.enter_context(bench.serve(folder)).port

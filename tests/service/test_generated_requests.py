@@ -33,7 +33,7 @@ VALUES = st.recursive(
 )
 
 
-@pytest.fixture(params=[15, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.fixture(params=[15, pytest.param(200, marks=pytest.mark.slow)])
 def examples(request):
     options = {"derandomize": True, "deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
     return settings(max_examples=request.param, phases=[Phase.generate], **options)

@@ -145,15 +145,15 @@ def _on_loop(job: Job, callback: Callable[[], None]) -> None:
 
 
 def _finish(jobs: list[Job], answers: list[Tensors], started: float, result: Result) -> None:
-    model, rows = jobs[0].model, max(sum(job.rows for job in jobs), 1)
-    # A request that alone exceeds the batch size is counted as a full batch, so that callers cannot add entries.
-    model.statistics.add_run(min(rows, model.max_batch_size or 1), result.transfer_seconds, result.compute_seconds)
-    metrics.count_run(model.name, len(jobs), result)
     for job, answer in zip(jobs, answers, strict=True):
         job.trace.stages["queue"] += started - job.queued
         job.trace.stages["transfer"] += result.transfer_seconds
         job.trace.stages["compute"] += result.compute_seconds
         _settle(job, answer)
+    model, rows = jobs[0].model, max(sum(job.rows for job in jobs), 1)
+    # A request that alone exceeds the batch size is counted as a full batch, so that callers cannot add entries.
+    model.statistics.add_run(min(rows, model.max_batch_size or 1), result.transfer_seconds, result.compute_seconds)
+    metrics.count_run(model.name, len(jobs), result)
 
 
 def _settle(job: Job, outcome: object) -> None:
