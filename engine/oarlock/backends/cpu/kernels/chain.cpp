@@ -60,16 +60,11 @@ Rectangle choose_tile(const ChainArguments& chain, const Team& team) {
   return {0, 0, height, width};
 }
 
-// Asks for all of a rectangle at once. Its rows are too short for the processor to notice them in time.
-void fetch(const ConvArguments& stage, const Image& picture, Rectangle area) {
-  const int64_t planes = stage.input_channel_stride == 1 ? 1 : stage.input_channels;
-  if (picture.pixel_stride > 2 * stage.input_channels * stage.groups) return;
-  for (int64_t y = 0; y < area.height; ++y) {
-    for (int64_t plane = 0; plane < planes; ++plane) {
-      const float* row = pixel_at(picture, 0, y, 0) + plane * stage.input_channel_stride;
-      for (int64_t x = 0; x < area.width * picture.pixel_stride; x += 16) prefetch(row + x);
-    }
-  }
+void draw_in_input(const ConvArguments& stage, int64_t n, Rectangle area) {
+  if (stage.input_channel_stride == 1) return draw_in(stage.input, n, area, stage.input_channels * stage.groups);
+  Image plane = stage.input;
+  for (int64_t c = 0; c < stage.input_channels; ++c, plane.data += stage.input_channel_stride)
+    draw_in(plane, n, area, 1);
 }
 
 // The rows of the input that the tile below will be the first to read, if they make one stretch of memory.
@@ -97,7 +92,7 @@ void run_tile(const ChainArguments& chain, int64_t n, Rectangle tile, float* wor
   };
   Image picture = chain.count > 1 ? starting_at(chain.stages[0].input, n, areas[0].y, areas[0].x) : buffer(0);
   const Upcoming upcoming = chain.resize_count ? Upcoming{} : rows_below(chain, picture, areas[0], tile);
-  if (chain.count > 1 && !upcoming.data) fetch(chain.stages[0], picture, areas[0]);
+  if (chain.count > 1 && !upcoming.data) draw_in_input(chain.stages[0], n, areas[0]);
 
   for (int64_t index = 0; index < chain.count; ++index) {
     ConvArguments stage = chain.stages[index];

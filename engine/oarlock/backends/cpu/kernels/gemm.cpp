@@ -28,7 +28,9 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
   const int64_t a_stride = product.a_stride, depth = product.depth;
   const int64_t* const offsets = product.a_offsets;
 
-  // Only the first call for a product fetches ahead: at most a cache line of each stream in each turn of the loop.
+  // Only the first call for a product fetches ahead. A wide tile has load slots to spare for both streams at each step;
+  // a narrow one takes them in turns.
+  constexpr int kFetchSteps = Vectors >= 3 ? kStep : 2 * kStep;
   const char* fetched[2];
   int64_t pace[2];
   UNROLL for (int s = 0; s < 2; ++s) {
@@ -36,7 +38,7 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
     const bool fetching = upcoming.count > 0 && row == 0 && depth >= 2 * kStep;
     fetched[s] = reinterpret_cast<const char*>(fetching ? upcoming.data : product.panel);
     pace[s] =
-        fetching ? std::min<int64_t>(64, divide_up(upcoming.count * sizeof(float), tiles * (depth / (2 * kStep)))) : 0;
+        fetching ? std::min<int64_t>(64, divide_up(upcoming.count * sizeof(float), tiles * (depth / kFetchSteps))) : 0;
   }
 
   for (; tiles > 0; --tiles, row += Rows) {
@@ -48,16 +50,16 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
     const float* a = product.a + row * a_stride;
     const float* b = product.panel;
     const auto step = [&](int64_t k) INLINE_LAMBDA {
-      // Two pointers and multiples of one stride reach eight rows, which leaves registers for the rest.
-      const float* halves[2] = {form == Form::kOffsets ? a + offsets[k] : a + k};
-      advance(halves[0], 0);
-      halves[1] = halves[0];
-      if (Rows > 4) advance(halves[1], 4 * a_stride);
+      // A pointer for every four rows, and multiples of one stride, leave registers for the rest.
+      const float* fours[3] = {form == Form::kOffsets ? a + offsets[k] : a + k};
+      advance(fours[0], 0);
+      UNROLL for (int four = 1; 4 * four < Rows; ++four)
+        advance(fours[four] = fours[four - 1], 4 * a_stride);
       Vec weights[Vectors];
       UNROLL for (int v = 0; v < Vectors; ++v, b += kLanes)
         weights[v] = load(b);
       UNROLL for (int r = 0; r < Rows; ++r) {
-        const float* element = halves[r / 4] + r % 4 * a_stride;
+        const float* element = fours[r / 4] + r % 4 * a_stride;
         const Vec x = form == Form::kPaired ? splat_pair(element) : splat(*element);
         UNROLL for (int v = 0; v < Vectors; ++v)
           sums[r][v] = fma(x, weights[v], sums[r][v]);
@@ -66,8 +68,11 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
     int64_t k = 0;
     for (; k + 2 * kStep <= depth; k += 2 * kStep) {
       UNROLL for (int s = 0; s < 2; ++s) {
-        prefetch(fetched[s]);
-        advance(fetched[s], pace[s]);
+        UNROLL for (int stream = 0; stream < 2; ++stream) {
+          if (kFetchSteps > kStep && stream != s) continue;
+          prefetch(fetched[stream]);
+          advance(fetched[stream], pace[stream]);
+        }
         step(k + s * kStep);
       }
     }
@@ -88,8 +93,7 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
 
 template <int Vectors, Form form>
 void multiply_rows(const Product& product, const Sink& sink) {
-  constexpr int kFitting = (kRegisters - Vectors - 1) / Vectors;
-  constexpr int kRows = kFitting >= 8 ? 8 : kFitting >= 6 ? 6 : 4;
+  constexpr int kRows = tile_rows(Vectors);
   const int64_t rows = product.rows, rest = rows % kRows;
   if (rows >= kRows) multiply_tiles<kRows, Vectors, form>(product, sink, 0, rows / kRows);
   // The rows that are left take the smallest tile that covers them, reaching back over finished ones.

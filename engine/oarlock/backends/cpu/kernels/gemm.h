@@ -9,7 +9,10 @@
 
 namespace oarlock::OARLOCK_ISA {
 
-constexpr int kPanelVectors = kRegisters >= 32 ? 4 : 3;
+constexpr int kPanelVectors = kRegisters >= 32 ? 4 : 2;
+
+// The rows of a register tile that is so many vectors wide.
+constexpr int tile_rows(int vectors) { return kRegisters >= 32 ? (vectors == 4 ? 6 : 8) : 12 / vectors; }
 
 // A multiple of the rows in every register tile.
 constexpr int64_t kRowMultiple = 24;
@@ -19,13 +22,15 @@ constexpr int64_t kCachedWeights = 100'000;
 
 // How `columns` are cut into panels of nearly equal width.
 struct Panels {
-  Panels(int64_t columns, int64_t depth)
-      : columns(columns),
-        count(divide_up(columns, kPanelVectors * kLanes)),
-        width(count ? divide_up(divide_up(columns, kLanes), count) * kLanes : 0),
-        last_width(round_up(columns - (count - 1) * width, kLanes)) {
+  Panels(int64_t columns, int64_t depth) : columns(columns) {
+    const int64_t vectors = std::max<int64_t>(divide_up(columns, kLanes), 1),
+                  fewest = divide_up(vectors, kPanelVectors);
+    // An even number of panels is easier to share, and three vectors are as efficient as four.
+    const int64_t even = round_up(fewest, 2);
+    width = divide_up(vectors, vectors >= 3 * even ? even : fewest) * kLanes;
+    count = divide_up(columns, width);
     const int64_t rest = columns - (count - 1) * width;
-    if (kLanes == 16 && rest > 16 && rest <= 24 && depth % 2 == 0) last_width = 24;
+    last_width = kLanes == 16 && rest > 16 && rest <= 24 && depth % 2 == 0 ? 24 : round_up(rest, kLanes);
   }
 
   static Panels unpaired(int64_t columns) { return Panels(columns, 1); }

@@ -44,6 +44,11 @@ void resize_rows(const ResizeArguments& resize, int64_t n, Rectangle area, Image
   const float *input_gate = factors_of(resize.input_gate, n), *addend_gate = factors_of(resize.addend_gate, n);
   const Image input = resize.input;
   const int64_t channels = resize.channels;
+  if (area.width < resize.output_width && area.width > 0 && area.height > 0) {
+    const int64_t top = rows[area.y].low, left = columns[area.x].low;
+    const int64_t bottom = rows[area.y + area.height - 1].high, right = columns[area.x + area.width - 1].high;
+    draw_in(input, n, {top, left, bottom - top + 1, right - left + 1}, channels);
+  }
   // Every row has the same places, so a stretch of them is worked out once.
   constexpr int64_t kStretch = 40;
   for (int64_t start = 0; start < area.width; start += kStretch) {

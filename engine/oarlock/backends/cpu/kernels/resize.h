@@ -9,6 +9,16 @@ struct Rectangle {
   int64_t y, x, height, width;
 };
 
+// Reads a number from each cache line of an area, so that all of them are on their way at once. The rows of a tile are
+// too short for the processor to notice them in time, and it drops a burst of mere prefetches.
+inline void draw_in(const Image& picture, int64_t n, Rectangle area, int64_t channels) {
+  if (area.width == 0 || picture.pixel_stride > 2 * channels + 16) return;
+  for (int64_t y = area.y; y < area.y + area.height; ++y) {
+    const volatile float* row = pixel_at(picture, n, y, area.x);
+    for (int64_t x = 0; x < (area.width - 1) * picture.pixel_stride + channels; x += 16) static_cast<void>(row[x]);
+  }
+}
+
 // Computes an area of picture n of the output. `output` and `addend` start at that area's corner.
 void resize_area(const ResizeArguments& resize, int64_t n, Rectangle area, const Image& output, const Image& addend);
 

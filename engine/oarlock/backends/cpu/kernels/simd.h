@@ -21,8 +21,13 @@
 #define INLINE inline __attribute__((always_inline))
 #define INLINE_LAMBDA __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
+// Arrays of vectors stay in registers only if every loop over them is unrolled. With a sanitizer's checks in each copy,
+// that would take minutes to compile.
+#if defined(__SANITIZE_ADDRESS__)
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 // Exports a function as oarlock_<instruction set>_<name>, by which Python finds it.
 #define EXPORTED_NAME(name) EXPORTED_NAME_FOR(OARLOCK_ISA, name)

@@ -12,6 +12,7 @@ namespace oarlock::OARLOCK_ISA {
 namespace {
 
 constexpr int kPoints = 36;
+constexpr int64_t kMaxBlockTiles = 48;
 
 INLINE void transform_input(const Vec (&d)[6], Vec (&out)[6]) {
   const Vec even4 = fma(splat(-4), d[2], d[4]), odd4 = fma(splat(-4), d[1], d[3]);
@@ -39,7 +40,7 @@ struct Corner {
 
 // Writes point p of the tile's channel vector v to target[p * point_stride + v]. Points go column by column.
 template <bool Inside>
-void spread_tile(const ConvArguments& conv, Corner corner, Vec* target, int64_t point_stride) {
+void spread_tile(const ConvArguments& conv, const Corner& corner, Vec* target, int64_t point_stride) {
   const int64_t top = corner.y - conv.window.pad_top, left = corner.x - conv.window.pad_left;
   const int64_t row_stride = conv.input.row_stride, pixel_stride = conv.input.pixel_stride;
   const uint64_t height = conv.input_height, width = conv.input_width;
@@ -69,7 +70,7 @@ void spread_tile(const ConvArguments& conv, Corner corner, Vec* target, int64_t 
   });
 }
 
-void collect_tile(const ConvArguments& conv, Corner corner, const Vec* source, int64_t point_stride,
+void collect_tile(const ConvArguments& conv, const Corner& corner, const Vec* source, int64_t point_stride,
                   int64_t first_channel, int64_t channels) {
   const int64_t rows = std::min<int64_t>(4, conv.output_height - corner.y), columns = conv.output_width - corner.x;
   Vec half[kPanelVectors][4][6];
@@ -96,7 +97,8 @@ void collect_tile(const ConvArguments& conv, Corner corner, const Vec* source, i
 
 // One of `parts` equal parts of the memory under `tiles` tiles, each `rows` high, whose first row starts at `start`.
 // Tiles beyond the picture's right edge are taken to go on in the following row, which costs nothing if wrong.
-Upcoming part_of_tiles(const Image& image, Corner start, int64_t tiles, int64_t rows, int64_t part, int64_t parts) {
+INLINE Upcoming part_of_tiles(const Image& image, const Corner& start, int64_t tiles, int64_t rows, int64_t part,
+                              int64_t parts) {
   const int64_t per_row = parts / rows, count = (4 * tiles + 2) * image.pixel_stride / per_row;
   const float* data = image.data;
   advance(data, start.n * image.batch_stride + (start.y + part / per_row) * image.row_stride +
@@ -106,11 +108,13 @@ Upcoming part_of_tiles(const Image& image, Corner start, int64_t tiles, int64_t 
 
 // Weights that overflow the second-level cache are fetched again for each block, so blocks are then made longer.
 int64_t tiles_per_block(int64_t tiles, int64_t floats_per_tile, int64_t weights, bool split_weights, const Team& team) {
+  constexpr int64_t kRows = tile_rows(1);
+  const int64_t fitting = kWorkspaceFloats / floats_per_tile - 1;
+  if (split_weights) return divide_up(tiles, divide_up(tiles, fitting));
   const int64_t budget = weights < kCachedWeights ? 80'000 : 200'000;
-  const int64_t most = std::clamp<int64_t>(budget / floats_per_tile / 8 * 8, 8, 48);
-  if (split_weights) return divide_up(tiles, divide_up(tiles, most + 8));
+  const int64_t most = std::clamp(budget / floats_per_tile / kRows * kRows, kRows, kMaxBlockTiles);
   const int64_t even = divide_up(tiles, round_up(divide_up(tiles, most), team.size()));
-  return team.size() > 1 && even + 1 < most && tiles < 8 * most ? even : round_up(even, 8);
+  return team.size() > 1 && even + 1 < most && tiles < 8 * most ? even : round_up(even, kRows);
 }
 
 }  // namespace
@@ -128,19 +132,21 @@ void winograd(const ConvArguments& conv, Team& team) {
   // Odd strides spread the 36 matrices over the cache's sets.
   const int64_t spread_stride = block_tiles * input_vectors | 1, product_stride = block_tiles * output_vectors | 1;
   const Schedule schedule(divide_up(tiles, block_tiles), panels.count, split_weights, team);
-  const auto corner_of = [&](int64_t tile) {
-    return Corner{tile / across / down, tile / across % down * 4, tile % across * 4};
-  };
 
   team.share(schedule.count(), [&](Tasks& tasks) {
     Vec* const spread = reinterpret_cast<Vec*>(tasks.workspace);
     Vec* const products = spread + kPoints * spread_stride;
     int64_t spread_block = -1;
+    Corner corners[kMaxBlockTiles + 1];  // of this block, and the first of the next
     for (int64_t task; tasks.next(task);) {
       const auto [block, panel, next_panel] = schedule[task];
       const int64_t first = block * block_tiles, count = std::min(block_tiles, tiles - first);
+      corners[0] = {first / across / down, first / across % down * 4, first % across * 4};
       for (int64_t tile = 0; block != spread_block && tile < count; ++tile) {
-        const Corner corner = corner_of(first + tile);
+        const Corner& corner = corners[tile];
+        corners[tile + 1] = corner.x + 4 < conv.output_width    ? Corner{corner.n, corner.y, corner.x + 4}
+                            : corner.y + 4 < conv.output_height ? Corner{corner.n, corner.y + 4, 0}
+                                                                : Corner{corner.n + 1, 0, 0};
         const int64_t top = corner.y - conv.window.pad_top, left = corner.x - conv.window.pad_left;
         const bool inside = top >= 0 && left >= 0 && top + 6 <= conv.input_height && left + 6 <= conv.input_width;
         (inside ? spread_tile<true> : spread_tile<false>)(conv, corner, spread + tile * input_vectors, spread_stride);
@@ -150,9 +156,8 @@ void winograd(const ConvArguments& conv, Team& team) {
       const int64_t padded = panels.padded_width(panel), columns = panels.columns_in(panel);
       const float* weights = conv.weights + panels.first_column(panel) * depth * kPoints;
       const float* next_weights = conv.weights + panels.first_column(next_panel) * depth * kPoints;
-      Corner next = corner_of(first + count);
-      next.y -= conv.window.pad_top;
-      next.x -= conv.window.pad_left;
+      const Corner next{corners[count].n, corners[count].y - conv.window.pad_top,
+                        corners[count].x - conv.window.pad_left};
       Product product{.a_stride = input_vectors * kLanes,
                       .paired = panels.paired(panel),
                       .rows = count,
@@ -163,13 +168,13 @@ void winograd(const ConvArguments& conv, Team& team) {
         product.panel = weights;
         product.upcoming[0] = {point + 1 < kPoints ? weights + depth * padded : next_weights, depth * padded};
         if (weight_count < kCachedWeights)
-          product.upcoming[0] = part_of_tiles(conv.output, corner_of(first), count, 4, point, kPoints);
+          product.upcoming[0] = part_of_tiles(conv.output, corners[0], count, 4, point, kPoints);
         if (next_panel <= panel) product.upcoming[1] = part_of_tiles(conv.input, next, count, 6, point, kPoints);
         multiply(product, Sink(reinterpret_cast<float*>(products + point * product_stride), panels.width));
       }
       for (int64_t tile = 0; tile < count; ++tile) {
-        collect_tile(conv, corner_of(first + tile), products + tile * output_vectors, product_stride,
-                     panels.first_column(panel), columns);
+        collect_tile(conv, corners[tile], products + tile * output_vectors, product_stride, panels.first_column(panel),
+                     columns);
       }
     }
   });

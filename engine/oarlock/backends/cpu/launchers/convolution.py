@@ -23,7 +23,7 @@ MAX_DEPTH = 200_000
 
 _DIRECT_DEPTH = 1024  # kMaxDepth in direct.cpp
 _DIRECT_WEIGHTS = 60_000  # Each row of the picture reads them all, so they must stay in cache.
-_WINOGRAD_CHANNELS = 768  # A block of 16 tiles fills the workspace.
+_WINOGRAD_CHANNELS = 768  # With more, too few tiles fit the workspace.
 _WINOGRAD_PAIRS = 256 * 256  # Its weights are four times the size, and fetching more would cost what it saves.
 _FEW_CHANNELS = 8
 
@@ -58,7 +58,8 @@ def _conv(kernels: Kernels, op: Op) -> None:
 def _convs(kernels: Kernels, op: Op) -> None:
     convs = op.operator
     assert isinstance(convs, Convs)
-    names, stages = [], []
+    names: list[str] = []
+    stages: list[Fields] = []
     types = convs.types(Rules(), [value.type for value in op.inputs])
     for conv, weights, (x, y) in zip(convs.stages, op.inputs[1:], types, strict=False):
         name, arguments = stage(

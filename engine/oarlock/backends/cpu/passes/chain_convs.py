@@ -39,6 +39,8 @@ def _is_worth_it(stages: tuple[Conv, ...], weights: list[Array]) -> bool:
     # Winograd's rounding depends on where its tiles start, which must not depend on the number of threads.
     if any(algorithm(*stage) == "winograd" for stage in zip(stages, weights, strict=True)):
         return False
+    if max(stages[-1].strides) > 2:
+        return False
     channels = len(weights[-2])
     if weights[-1].shape[2:] == stages[-1].strides == (1, 1):
         return channels <= _MAX_CHANNELS
