@@ -1,6 +1,6 @@
 """Serves the whole corpus from one process and checks it against Paddle's answers.
 
-python -m tests.conformance [DEVICE [the checker's options]]
+python -m tests.conformance [DEVICE[/ENGINE] [the checker's options]]
 """
 
 import subprocess
@@ -11,10 +11,11 @@ from tests.support.server import ROOT, Server
 SHARED = ROOT.parent / "shared"
 
 
-def main(device="cpu", *options):
+def main(target="cpu", *options):
     if not SHARED.is_dir():
         return f"the corpus is expected in {SHARED}"
-    with Server(SHARED / "corpus" / "models", "--device", device) as server:
+    device, _, engine = target.partition("/")
+    with Server(SHARED / "corpus" / "models", "--device", device, "--engine", engine or "native") as server:
         status = subprocess.run([sys.executable, SHARED / "conformance.py", server.url, *options]).returncode
         if status:
             print(server.log[-10_000:])

@@ -54,6 +54,10 @@ def _as_array(name: str, value: ArrayLike, dtype: DType | None) -> Array:
         return np.asarray(value)
     try:
         array = np.asarray(value)
-        return array if dtype is None else array.astype(dtype, casting="same_kind" if array.size else "unsafe")
-    except (TypeError, ValueError) as error:
+        if dtype is None:
+            return array
+        if array.dtype.kind in "iu" and dtype.kind in "iu":
+            return np.asarray(array.tolist(), dtype)  # From Python's integers, NumPy refuses what would wrap around.
+        return array.astype(dtype, casting="same_kind" if array.size else "unsafe")
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"input {name!r} is not a tensor of {dtype}: {error}") from None

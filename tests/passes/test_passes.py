@@ -6,7 +6,7 @@ import pytest
 from oarlock.ops import control
 from oarlock.ops.convolution import Conv
 from oarlock.ops.elementwise import Binary, Unary
-from oarlock.ops.movement import Expand, Transpose
+from oarlock.ops.movement import Concat, Expand, Transpose
 from oarlock.ops.normalization import BatchNorm, Dropout
 from oarlock.ops.resize import Resize
 from oarlock.ops.unsupported import Unsupported
@@ -81,6 +81,13 @@ def test_opposite_transposes_cancel(b):
 def test_constants_are_folded_unless_that_would_bloat_them(b):
     small, huge = (b.emit(Expand((size, size)), ones(1)) for size in (100, 10_000))
     assert kinds(optimized(b, b.emit(Unary("exp"), small), huge)) == ["Expand"]
+
+
+def test_a_constant_that_doubles_at_every_op_is_folded_only_while_it_is_small(b):
+    y = ones(1 << 19)
+    for _ in range(5):
+        y = b.emit(Concat(0), y, y)
+    assert kinds(optimized(b, y)) == ["Concat"] * 3
 
 
 def test_pruning_drops_the_training_ops_and_their_inputs(b):

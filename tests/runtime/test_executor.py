@@ -12,9 +12,11 @@ from oarlock.backends import select_backend
 from oarlock.errors import DeadlineError
 from oarlock.loading import load_executor, optimize
 from oarlock.ops import control
+from oarlock.ops.arrays import ArrayLength, ArrayWrite, NewArray
 from oarlock.ops.elementwise import Binary, Unary
+from oarlock.ops.indexing import SetSlice
 from oarlock.ops.linear import MatMul
-from oarlock.ops.movement import Concat, Reshape, Transpose
+from oarlock.ops.movement import Concat, Expand, Reshape, Transpose
 from oarlock.ops.reduction import Reduce, Softmax
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
@@ -216,3 +218,60 @@ def test_requests_may_be_stacked_only_if_no_row_sees_another(build, independent)
     b = Builder()
     y = build(b, b.input("x", FLOAT32, [-1, 4]))
     assert rows_are_independent(Program(b.finish([y]), ("y",))) is independent
+
+
+def test_updating_a_concatenation_leaves_its_parts_alone():
+    b = Builder()
+    x = b.input("x", FLOAT32, [-1])
+    part = b.emit(Unary("affine", 2), x)
+    updated = b.emit(SetSlice((0,), (1,)), b.emit(Concat(0), part, x), constant([9], FLOAT32))
+    results = run(executor_of(b, updated, part), x=np.array([1, 2], np.float32))
+    assert [each.tolist() for each in results] == [[9, 4, 1, 2], [2, 4]]
+
+
+@pytest.mark.parametrize("device", ["reference", "cpu"])
+@pytest.mark.parametrize("sizes", [[0, 2**62, 4], [2**20, 2**20, 1], [2**63 - 1] * 3])
+def test_huge_sizes_in_the_data_are_refused_even_if_they_need_no_memory(device, sizes):
+    b = Builder()
+    filled = b.emit(Expand(b.sizes(b.input("sizes", INT64, [3]))), constant(1, FLOAT32))
+    executor = executor_of(b, b.emit(Reduce("sum", (0, 1, 2)), filled), device=device)
+    assert run(executor, sizes=np.array([2, 3, 4]))[0].item() == 24
+    with pytest.raises(oarlock.InputError, match="too large"):
+        run(executor, sizes=np.array(sizes))
+
+
+def test_an_empty_input_with_a_huge_axis_is_refused():
+    b = Builder()
+    executor = executor_of(b, b.emit(Concat(0), *[b.input("x", FLOAT32, [-1, -1])] * 8))
+    with pytest.raises(oarlock.TooLargeError, match=r"input 'x' of shape \[1152921504606846976, 0\]"):
+        run(executor, x=np.empty((2**60, 0), np.float32))
+
+
+def test_a_tensor_array_that_outgrows_the_whole_budget_is_too_large_rather_than_unlucky():
+    b = Builder()
+    x = b.input("x", FLOAT32, [-1])
+
+    def step(inner, carried):
+        go, array = carried
+        return [go, inner.emit(ArrayWrite(), array, inner.emit(ArrayLength(), array), x)]
+
+    _, array = control.loop(b, [constant(True), b.emit(NewArray(FLOAT32))], step)
+    executor = executor_of(b, b.emit(ArrayLength(), array))
+    POOL.trim()
+    POOL.set_limits(host=POOL.stats().reserved_host_bytes + (8 << 20))
+    try:
+        with pytest.raises(oarlock.TooLargeError):
+            run(executor, x=np.zeros(100_000, np.float32))
+    finally:
+        POOL.set_limits()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fitting", "unfit"), [("int32", [-(2**31)], [2**40]), ("uint8", [0, 255], [-1]), ("int64", [7], [0.5])]
+)
+def test_a_list_is_converted_only_if_the_models_integers_can_hold_it(dtype, fitting, unfit):
+    b = Builder()
+    model = oarlock.Model(executor_of(b, b.input("x", np.dtype(dtype), [-1])))
+    assert model.run({"x": fitting})["a"].tolist() == fitting
+    with pytest.raises(oarlock.InputError, match=f"not a tensor of {dtype}"):
+        model.run({"x": unfit})

@@ -33,3 +33,8 @@ def test_buffers_alive_together_never_overlap_however_far_from_the_typical_sizes
 def test_a_chain_needs_room_for_two():
     size = 64 * H.size
     assert pack([Buffer(Space.HOST, size, first_use=step, last_use=step + 1) for step in range(50)])[1] == 2 * size
+
+
+def test_buffers_that_are_all_alive_together_are_stacked():
+    size = 64 * H.size
+    assert pack([Buffer(Space.HOST, size, first_use=step, last_use=300) for step in range(300)])[1] == 300 * size

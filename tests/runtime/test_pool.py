@@ -1,3 +1,4 @@
+import multiprocessing
 import threading
 import time
 
@@ -6,7 +7,7 @@ import pytest
 from oarlock.errors import BusyError, DeadlineError, TooLargeError
 from oarlock.runtime import pool as pool_module
 from oarlock.runtime.memory import HOST_ALLOCATOR as HOST
-from oarlock.runtime.pool import Pool
+from oarlock.runtime.pool import POOL, Pool
 from tests.support.server import wait_until
 
 MIB = 1 << 20
@@ -84,3 +85,44 @@ def test_idle_memory_goes_back_by_itself(pool, monkeypatch):
     with pool.lease({HOST: MIB}):
         assert pool.stats().host_bytes == MIB
     wait_until(lambda: pool.stats().host_bytes == 0)
+
+
+def test_a_run_that_outgrows_the_whole_budget_is_too_large_rather_than_unlucky(pool):
+    with pytest.raises(TooLargeError), pool.lease({}) as scope:
+        for _ in range(3):
+            scope.arenas[HOST].take(4 * MIB)
+
+
+def test_room_left_over_from_an_earlier_run_does_not_keep_the_server_busy(pool):
+    with pool.lease({HOST: 6 * MIB}):
+        pass
+    with pool.lease({}) as scope:
+        assert scope.arenas[HOST].take(7 * MIB).array.size == 7 * MIB
+    with pytest.raises(BusyError), pool.lease({}) as scope:
+        scope.arenas[HOST].take(MIB)
+        scope.arenas[HOST].take(7 * MIB)
+    with pool.lease({}) as scope:
+        assert [scope.arenas[HOST].take(size * MIB).array.size for size in (1, 7)] == [MIB, 7 * MIB]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_threads_that_it_lacks():
+    leased, forked = threading.Event(), threading.Event()
+
+    def hold():
+        with POOL.lease({HOST: MIB}):
+            leased.set()
+            forked.wait(30)
+
+    def in_child():
+        POOL.set_limits(scopes=1)
+        with POOL.lease({HOST: MIB}, time.monotonic() + 1):
+            assert POOL.stats().leased == 1
+
+    (holder := threading.Thread(target=hold)).start()
+    assert leased.wait(30)
+    (child := multiprocessing.get_context("fork").Process(target=in_child)).start()
+    forked.set()
+    holder.join()
+    child.join(30)
+    assert child.exitcode == 0

@@ -145,7 +145,7 @@ def test_a_reply_does_not_depend_on_its_batch_mates(root):
     requests = [picture(16, 16) for _ in range(4)]
     with Server(root, "--workers", 1, "--max-loop-steps", 10**9) as single:
         alone = [single.infer("pyramid", inputs)["y"].tolist() for inputs in requests]
-        blocker = Pending(single, "counter", {"limit": np.float32([np.inf])}, timeout=1_000_000)
+        blocker = Pending(single, "counter", {"limit": np.float32([np.inf])}, timeout=2_000_000)
         wait_until(lambda: single.metric("oarlock_workers_busy"))
         waiting = [Pending(single, "pyramid", inputs) for inputs in requests]
         assert [request.answer() for request in waiting] == alone

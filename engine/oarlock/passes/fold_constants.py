@@ -5,7 +5,7 @@ from oarlock.program.builder import fold
 from oarlock.program.graph import Op, Program
 from oarlock.program.sizes import hint
 
-# A result may be this many elements larger than what it is made from. Beyond that, storing it is the greater cost.
+# A result may be this many elements larger than its largest input. Beyond that, storing it is the greater cost.
 _MAX_GROWTH = 1 << 20
 
 
@@ -16,6 +16,7 @@ def fold_constants(program: Program) -> Program:
 def _rule(rewriter: Rewriter, op: Op) -> None:
     if any(value.data is None for value in op.inputs):
         return
-    growth = sum(hint(value.type.count) for value in op.outputs) - sum(hint(value.type.count) for value in op.inputs)
+    largest = max((hint(value.type.count) for value in op.inputs), default=0)
+    growth = sum(hint(value.type.count) for value in op.outputs) - largest
     if growth <= _MAX_GROWTH and (values := fold(op)) is not None:
         rewriter.forward(op, values)

@@ -14,7 +14,7 @@ def simplify(program: Program) -> Program:
 
 def _rule(rewriter: Rewriter, op: Op) -> None:
     if not op.inputs:
-        return None
+        return
     before = rewriter.sole_producer(op.inputs[0])
     match op.operator, before and before.operator:
         case Transpose(axes=outer), Transpose(axes=inner) if before:

@@ -14,6 +14,8 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL, INT32, INT64, FLOAT32 = (np.dtype(name) for name in ("bool", "int32", "int64", "float32"))
 MAX_RANK = 9
+MAX_EXTENT = 1 << 32
+"""For tensors that take no memory, being empty or broadcast: their non-zero sizes multiply to less than this."""
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from oarlock.ops.control import Scan, While
+from oarlock.ops.movement import Concat, Expand
 from oarlock.program.builder import is_dynamic
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Block, Op, Origin, Program
 from oarlock.program.operator import Alias, Operator, Update
-from oarlock.program.sizes import Expr, Symbol
-from oarlock.program.values import Value
+from oarlock.program.rules import Guard, Rules
+from oarlock.program.sizes import Expr, Symbol, less, maximum, product
+from oarlock.program.values import MAX_EXTENT, Value
 from oarlock.runtime.binding import Binding
 from oarlock.runtime.checks import Checks
 from oarlock.runtime.device import Backend
@@ -96,12 +98,22 @@ class _Planner:
         )
 
     def _checks(self, ops: Sequence[Op]) -> Checks:
-        return Checks(guard for op in ops for guard in op.guards if guard.condition not in self._checked)
+        guards = (guard for op in ops for guard in (*op.guards, *_extent_guards(op)))
+        return Checks(guard for guard in guards if guard.condition not in self._checked)
+
+
+def _extent_guards(op: Op) -> list[Guard]:
+    """An expansion takes no memory, so no budget stops one that would take hours to read."""
+    rules = Rules(op.origin)
+    if isinstance(op.operator, Expand):
+        extent = product([maximum(size, 1) for size in op.output.shape])
+        rules.require(less(extent, MAX_EXTENT), "a tensor of shape {} is too large", op.output.shape)
+    return rules.guards
 
 
 def _dead_after_use(block: Block) -> set[Value]:
-    """Values in memory of their own that one op reads once."""
-    owners = (op for op in block.ops if not isinstance(op.operator, Alias) and not is_dynamic(op))
+    """Values in memory of their own that one op reads once. A concatenation's memory is also that of its parts."""
+    owners = (op for op in block.ops if not isinstance(op.operator, Alias | Concat) and not is_dynamic(op))
     return {value for op in owners for value in op.outputs if block.uses[value] == 1}
 
 

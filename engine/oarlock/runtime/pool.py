@@ -96,6 +96,11 @@ class Pool:
                     raise DeadlineError("the deadline passed while the request waited for memory")
         try:
             yield scope
+        except BusyError:
+            demand = scope.demand()
+            scope.free()  # Room left over from earlier runs may be what was in the way.
+            self.check_fits(demand)
+            raise
         finally:
             try:
                 scope.reset()
@@ -138,6 +143,17 @@ class Pool:
             arenas = self._arena_bytes[Space.HOST], self._arena_bytes[Space.STAGING], self._arena_bytes[Space.DEVICE]
             reserved = self._reserved[Space.HOST], self._reserved[Space.DEVICE], self._lasting[Space.HOST]
             return PoolStats(len(self._leased), len(self._idle), steps, self._allocations, *arenas, *reserved)
+
+    def survive_forks(self) -> None:
+        """A child has none of its parent's threads, so it takes back their scopes and never waits for their lock."""
+
+        def in_child() -> None:
+            self._changed, self._trimmer = threading.Condition(), None
+            for scope in list(self._leased):
+                scope.reset()
+                self._release(scope)
+
+        os.register_at_fork(after_in_child=in_child)
 
     def _try_lease(self, needs: Mapping[Allocator, int]) -> Scope | None:
         self.check_fits(needs)
@@ -222,3 +238,4 @@ def _physical_memory() -> float:
 
 
 POOL = Pool()
+POOL.survive_forks()

@@ -28,6 +28,7 @@ Evaluations = dict[Segment, tuple[list[int], Sized]]
 
 _ARRAY_ITEM_OVERHEAD = 128
 _RESERVATION_STEP = 1 << 20
+_SECONDS_BETWEEN_PAUSES = 0.001
 
 
 class Run(ExitStack):
@@ -44,6 +45,7 @@ class Run(ExitStack):
         self._on_host: dict[Value, Any] = {}
         self._on_device: dict[Value, int] = {}
         self._steps = self._depth = self._spare_budget = 0
+        self._last_pause = time.monotonic()
 
     def block(self, plan: Plan, arguments: Sequence[Any]) -> list[Any]:
         self._check_deadline()
@@ -148,6 +150,7 @@ class Run(ExitStack):
         self._steps += 1
         if self._steps > self._max_steps:
             raise InputError(f"{stage.origin}: the model's loops passed the limit of {self._max_steps} steps")
+        self._let_others_run()
         self._traffic.synchronize()  # The step scope's pinned memory is about to be written again.
         outer, self._arenas = self._arenas, loop.next_scope()
         self._depth += 1
@@ -156,13 +159,21 @@ class Run(ExitStack):
         self._arenas = outer
         return loop.carry(results)
 
+    def _let_others_run(self) -> None:
+        """Tiny launches drop the GIL too briefly for a waiting thread to wake, yet so often that it never insists."""
+        if time.monotonic() - self._last_pause > _SECONDS_BETWEEN_PAUSES:
+            time.sleep(1e-6)
+            self._last_pause = time.monotonic()
+
     def _without_rows(self, value: Value) -> Array:
         evaluate = Evaluator(value.shape)
         return np.empty(evaluate({symbol: self.sizes.get(symbol, 0) for symbol in evaluate.symbols}), value.dtype)
 
     def _charge(self, nbytes: int) -> None:
         if nbytes > self._spare_budget:
-            self._spare_budget += self.enter_context(POOL.reserve(max(nbytes, _RESERVATION_STEP))).nbytes
+            more = max(nbytes, _RESERVATION_STEP)
+            self._scope.array_bytes += more
+            self._spare_budget += self.enter_context(POOL.reserve(more)).nbytes
         self._spare_budget -= nbytes
 
     def _check_deadline(self) -> None:

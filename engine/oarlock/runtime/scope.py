@@ -1,12 +1,13 @@
 """A scope: the untyped memory and the streams that one run works in. It keeps buffers, never their contents."""
 
+from collections import Counter
 from contextlib import suppress
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from oarlock.errors import BusyError, TooLargeError
 from oarlock.runtime.device import Backend, Stream
-from oarlock.runtime.memory import ALIGNMENT, Allocator, Chunk, Region
+from oarlock.runtime.memory import ALIGNMENT, HOST_ALLOCATOR, Allocator, Chunk, Region
 
 _SMALLEST_CHUNK = 256 << 10
 
@@ -29,7 +30,7 @@ class Arena:
         self._budget, self._allocator = budget, allocator
         self._chunks: list[Chunk] = []
         self._filled = 0
-        self._taken = 0
+        self.taken = 0
 
     @property
     def capacity(self) -> int:
@@ -37,12 +38,14 @@ class Arena:
 
     def take(self, nbytes: int) -> Region:
         rounded = -(-nbytes // ALIGNMENT) * ALIGNMENT
+        if not self.taken and rounded > self.capacity:
+            self.free()
+        self.taken += rounded
         if not self._chunks or self._filled + rounded > self._chunks[-1].size:
             self._chunks.append(self._budget.allocate(self._allocator, chunk_size(rounded)))
             self._filled = 0
         chunk, start = self._chunks[-1], self._filled
         self._filled += rounded
-        self._taken += rounded
         return Region(chunk.address + start, None if chunk.array is None else chunk.array[start : start + nbytes])
 
     def holds(self, address: int) -> bool:
@@ -52,8 +55,8 @@ class Arena:
         """An arena that grew becomes one chunk, so that the same run fits next time without allocating."""
         if len(self._chunks) > 1:
             with suppress(BusyError, TooLargeError):
-                self.resize(self._taken)
-        self._filled = self._taken = 0
+                self.resize(self.taken)
+        self._filled = self.taken = 0
 
     def resize(self, nbytes: int) -> None:
         self.free()
@@ -62,7 +65,7 @@ class Arena:
     def free(self) -> None:
         while self._chunks:
             self._budget.free(self._allocator, self._chunks.pop())
-        self._filled = self._taken = 0
+        self._filled = self.taken = 0
 
 
 class Arenas(dict[Allocator, Arena]):
@@ -94,6 +97,8 @@ class Scope:
         self.arenas = Arenas(budget)
         self.step_scopes: list[Arenas] = []
         self.idle_since = 0.0
+        self.array_bytes = 0
+        """What the run's tensor arrays hold, outside the arenas."""
 
     def stream(self, backend: Backend) -> Stream:
         if backend not in self._streams:
@@ -106,7 +111,15 @@ class Scope:
             self.step_scopes.append(Arenas(self._budget))
         return self.step_scopes[2 * depth : 2 * depth + 2]
 
+    def demand(self) -> Counter[Allocator]:
+        """What the run has asked for so far, whether or not it got it."""
+        demand = Counter[Allocator]({HOST_ALLOCATOR: self.array_bytes})
+        for arenas in (self.arenas, *self.step_scopes):
+            demand.update({allocator: chunk_size(arena.taken) for allocator, arena in arenas.items() if arena.taken})
+        return demand
+
     def reset(self) -> None:
+        self.array_bytes = 0
         for arenas in (self.arenas, *self.step_scopes):
             arenas.reset()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oarlock.errors import InputError
+from oarlock.errors import InputError, TooLargeError
 from oarlock.program.builder import run_reference
 from oarlock.program.graph import Origin
 from oarlock.program.operator import Operator, Update
 from oarlock.program.sizes import Expr, Size
-from oarlock.program.values import Array, DType
+from oarlock.program.values import MAX_EXTENT, Array, DType
 from oarlock.runtime.device import Stream
 from oarlock.runtime.external import Function, Tensor
 from oarlock.runtime.memory import Region
@@ -79,6 +80,8 @@ class Place:
         offset, *rest = context.table[self.start : self.start + 1 + 2 * self.rank]
         shape = rest[: self.rank]
         if 0 in shape:
+            if math.prod(filter(None, shape)) >= MAX_EXTENT:
+                raise TooLargeError(f"a tensor of shape {list(shape)} is too large, although it is empty")
             return np.empty(shape, self.dtype)
         memory = context.bases[self.base].array
         assert memory is not None

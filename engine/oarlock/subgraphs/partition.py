@@ -19,7 +19,7 @@ def partition(body: Block, accepted: Mapping[Op, Sequence[Value]]) -> list[list[
     for op in body.ops:
         reads = accepted.get(op, op.reads)
         symbols = op.needs | symbols_in(size for value in reads for size in value.shape)
-        phase = max((ready.get(each, 0) for each in (*reads, *symbols)), default=0)
+        phase = max([0, *(ready.get(value, 0) for value in reads), *(ready.get(symbol, 0) for symbol in symbols)])
         phase += phase % 2 != (op in accepted)
         phases[phase].append(op)
         ready.update(dict.fromkeys((*op.outputs, *op.symbols), phase))

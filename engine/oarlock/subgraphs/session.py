@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 
 from oarlock.backends.cpu.threads import thread_count
 from oarlock.caches import cache_folder

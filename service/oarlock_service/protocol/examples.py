@@ -5,8 +5,8 @@ import shlex
 from typing import Any
 
 import numpy as np
-from oarlock.runtime.executor import Executor
 
+from oarlock.runtime.executor import Executor
 from oarlock_service.protocol.tensors import Tensors, describe
 
 _LOD = ".lod"

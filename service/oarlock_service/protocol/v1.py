@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from oarlock.runtime.executor import Executor
 
 from oarlock.errors import InputError
+from oarlock.runtime.executor import Executor
 from oarlock_service.errors import quote
 from oarlock_service.protocol.json_writer import write_json
 from oarlock_service.protocol.tensors import Tensors, find_spec, require_size, to_array

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, FastAPI
-from oarlock.runtime.executor import Executor
 from pydantic import BaseModel
 
+from oarlock.runtime.executor import Executor
 from oarlock_service.protocol.examples import example_inputs, example_request
 from oarlock_service.protocol.v2 import InferenceRequest
 from oarlock_service.service import Service

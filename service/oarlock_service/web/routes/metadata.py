@@ -4,8 +4,8 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from oarlock.runtime.executor import TensorSpec
 
+from oarlock.runtime.executor import TensorSpec
 from oarlock_service.protocol.tensors import datatype, describe
 from oarlock_service.repository.model import Model
 from oarlock_service.web.exchange import Exchange
