@@ -84,7 +84,7 @@ class Bench:
     def cores(self) -> Iterator[str]:
         inputs = self.case.inputs(self.case.fixed, self.rng)
         single = oarlock.load(self.folder, device="cpu", threads=1)
-        one, many = alternate(partial(single.run, inputs), partial(self.model.run, inputs), repeats=15)
+        one, many = alternate(partial(single.run, inputs), partial(self.model.run, inputs), repeats=41)
         yield f"one thread ({one * 1e3:.1f} ms) over {self.threads} ({many * 1e3:.1f} ms) | {one / many:.2f}x"
 
     def pixels(self) -> Iterator[str]:

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from oarlock.errors import InputError
+from oarlock.ops.decoding import Viterbi
 from oarlock.ops.movement import Transpose
+from oarlock.ops.ragged import Lengths
 from oarlock.ops.recurrence import EarlyResetGru, Gru, Lstm, SimpleRnn
 from oarlock.ops.suppression import MulticlassNms
 from oarlock.program.values import constant
@@ -45,6 +47,37 @@ def test_lengths_that_do_not_cover_the_rows_are_refused(lengths):
     )
     with pytest.raises(InputError, match="lengths"):
         run(executor, {"input0": case.random(4, 3), "input1": np.array(lengths), "input2": case.random(2, 3)})
+
+
+def best_paths(case, emissions, lengths, tags):
+    weights = (constant(np.round(case.random(*shape))) for shape in [(tags, tags), (tags,), (tags,)])
+    return case.emit_all(Viterbi(), emissions, lengths, *weights)
+
+
+@pytest.mark.parametrize("tags", [1, 5, 37])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_best_paths_with_ties_from_offsets(tags, dtype):
+    case = Case()
+    emissions = case.given(*(np.round(case.random(sum(each), tags)) for each in LENGTHS))
+    offsets = case.given(*(np.cumsum([0, *each], dtype=dtype) for each in LENGTHS))
+    lengths = case.emit(Lengths(emissions.shape[0]), offsets)
+    case.check(lengths, *best_paths(case, emissions, lengths, tags), tolerance=0)
+
+
+@pytest.mark.parametrize("lengths", [[2, 3], [5, -1], [1, 1], [2**62, 2**62]])
+def test_best_paths_refuse_lengths_that_do_not_cover_the_rows(lengths):
+    case = Case()
+    executor = case.executor(*best_paths(case, case.floats((4, 3)), case.given(np.array([4])), 3))
+    with pytest.raises(InputError, match="lengths"):
+        run(executor, {"input0": case.random(4, 3), "input1": np.array(lengths)})
+
+
+@pytest.mark.parametrize("offsets", [[1, 4], [0, 3], [0, 5, 4], [0, -(2**63), 4], [0]])
+def test_offsets_that_do_not_cover_the_rows_are_refused(offsets):
+    case = Case()
+    executor = case.executor(case.emit(Lengths(4), case.given(np.array([0, 4]))))
+    with pytest.raises(InputError, match="LoD offsets"):
+        run(executor, {"input0": np.array(offsets)})
 
 
 @pytest.mark.parametrize("transposed", [False, True])

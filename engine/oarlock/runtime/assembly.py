@@ -55,7 +55,7 @@ class Assembler:
         self, drafts: Sequence["Draft"], exports: Mapping[tuple[Value, bool], View], checks: Checks
     ) -> Segment:
         records, starts = self._records([draft for draft in drafts if isinstance(draft, Launch)])
-        word_count, offsets = len(self._table), iter(starts)
+        offsets = iter(starts)
         steps: list[Step] = []
         for _, group in groupby(drafts, lambda draft: isinstance(draft, Launch)):
             members = list(group)
@@ -66,7 +66,7 @@ class Assembler:
         table = Evaluator(self._table)
         symbols = tuple({*table.symbols, *checks.evaluate.symbols})
         bases = tuple(self._allocators), tuple(self._imports), tuple(self._constants)
-        return Segment(checks, table, word_count, records, tuple(steps), *bases, places, symbols)
+        return Segment(checks, table, records, tuple(steps), *bases, places, symbols)
 
     def position(self, size: Expr) -> int:
         if size not in self._positions:
@@ -107,9 +107,10 @@ class Assembler:
                 template.append(word)
         parts = (template, sizes.keys(), sizes.values(), addresses.keys(), addresses.values())
         try:
-            return Records(*(np.array(list(part), np.int64) for part in parts)), starts
+            template_words, size_holes, sources, address_holes, bases = (np.fromiter(part, np.int64) for part in parts)
         except OverflowError:
             raise ModelError("a tensor would have more elements than any machine can hold") from None
+        return Records(template_words, size_holes, sources, address_holes, bases, len(self._table)), starts
 
 
 Draft = Launch | Callable[[Assembler], Step]

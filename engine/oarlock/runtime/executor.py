@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -89,11 +88,12 @@ class Executor:
         if failure := self._checks.first_failure(sizes):
             raise InputError(self._explain_shapes(sizes, failure))
         evaluations: Evaluations = {}
-        needs: Counter[Allocator] = Counter()
+        needs: dict[Allocator, int] = {}
         for segment in self._foreseeable:
             sized = segment.evaluate(sizes)
             evaluations[segment] = [sizes[symbol] for symbol in segment.symbols], sized
-            needs.update(sized.needs)
+            for allocator, size in sized.needs.items():
+                needs[allocator] = needs.get(allocator, 0) + size
         POOL.check_fits(needs)
         return Call(arrays, sizes, evaluations, needs)
 

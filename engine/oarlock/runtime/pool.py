@@ -133,9 +133,11 @@ class Pool:
 
     def check_fits(self, needs: Mapping[Allocator, int]) -> None:
         """Raise TooLargeError if no scope could ever have this much room."""
-        for budget in self._limits:
-            sizes = (chunk_size(size) for allocator, size in needs.items() if _budget_of(allocator.space) is budget)
-            self._check_possible(budget, sum(sizes))
+        totals: dict[Space, int] = {}
+        for allocator, size in needs.items():
+            budget = _budget_of(allocator.space)
+            totals[budget] = totals.get(budget, 0) + chunk_size(size)
+            self._check_possible(budget, totals[budget])
 
     def stats(self) -> PoolStats:
         with self._changed:

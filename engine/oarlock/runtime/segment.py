@@ -23,14 +23,27 @@ class Records:
     size_sources: Array
     address_holes: Array
     address_bases: Array
+    size_count: int
+    """How many of the table's first entries the holes draw on."""
+
+    def filled(self, table: Sequence[int], bases: Sequence[Region]) -> Array:
+        if not self.template.size:
+            return self.template
+        try:
+            sizes = np.fromiter(table, np.int64, self.size_count)
+        except OverflowError:
+            raise TooLargeError("a tensor would have more elements than any machine can hold") from None
+        words = self.template.copy()
+        words[self.size_holes] = sizes[self.size_sources]
+        words[self.address_holes] += np.array([base.address for base in bases], np.int64)[self.address_bases]
+        return words
 
 
 @dataclass(frozen=True)
 class Sized:
-    """A segment evaluated for one request."""
+    """A segment evaluated for one request. `table` holds every offset and launch argument that depends on it."""
 
     table: Sequence[int]
-    words: Array
     needs: Mapping[Allocator, int]
 
 
@@ -38,13 +51,12 @@ class Sized:
 class Segment:
     """Its bases are, in order: a region of each allocator's arena, the imports, the stream's status, and constants.
 
-    Its table of sizes starts with those arenas' sizes, and the records use only its first `word_count`.
+    Its table of sizes starts with those arenas' sizes.
     Imports and exports are pairs of a value and whether it is on the device.
     """
 
     checks: Checks
     table: Evaluator
-    word_count: int
     records: Records
     steps: tuple[Step, ...]
     allocators: tuple[Allocator, ...]
@@ -56,21 +68,12 @@ class Segment:
     def evaluate(self, sizes: Mapping[Symbol, int]) -> Sized:
         """InferShape: integer arithmetic only."""
         self.checks.enforce(sizes)
-        table, records = self.table(sizes), self.records
-        try:
-            numbers = np.array(table[: self.word_count], np.int64)
-        except OverflowError:
-            raise TooLargeError("a tensor would have more elements than any machine can hold") from None
-        words = records.template.copy()
-        words[records.size_holes] = numbers[records.size_sources]
-        return Sized(table, words, dict(zip(self.allocators, table, strict=False)))
+        table = self.table(sizes)
+        return Sized(table, dict(zip(self.allocators, table, strict=False)))
 
     def run(self, sized: Sized, bases: list[Region], traffic: Traffic) -> Context:
-        words, records = sized.words, self.records
         bases.append(Region(traffic.stream.status_address, None))
-        if words.size:
-            words = words.copy()
-            words[records.address_holes] += np.array([base.address for base in bases], np.int64)[records.address_bases]
+        words = self.records.filled(sized.table, bases)
         context = Context(sized.table, [*bases, *self.constants], words.ctypes.data if words.size else 0, traffic)
         for step in self.steps:
             step.run(context)

@@ -15,6 +15,7 @@ _NAMES = {"portable": "portable", "avx2": "AVX2", "avx512": "AVX-512"}
 _ERRORS = {
     library.enumerator("division_by_zero"): (InputError, "an integer is divided by zero"),
     library.enumerator("bad_length"): (InputError, "the sequences' lengths do not fit the rows that were given"),
+    library.enumerator("bad_offsets"): (InputError, "LoD offsets must run from 0 to the number of rows, and not fall"),
     library.enumerator("too_many_scores"): (InputError, "a picture has more than 2^32 scores"),
     library.enumerator("out_of_memory"): (BusyError, "the system refused memory for a kernel's workspace"),
 }

@@ -4,7 +4,7 @@
 #include "../../arguments.h"
 
 // Why a launch list stopped.
-enum Status { kDone, kIndexOutOfRange, kDivisionByZero, kBadLength, kTooManyScores, kOutOfMemory };
+enum Status { kDone, kIndexOutOfRange, kDivisionByZero, kBadLength, kBadOffsets, kTooManyScores, kOutOfMemory };
 
 // Null, or a factor for each channel of each picture.
 struct Gate {
@@ -208,6 +208,31 @@ struct RecurrenceArguments {
   int64_t candidate_activation;
   int64_t cell_activation;
   int64_t update_keeps;
+};
+
+struct LengthsArguments {
+  const void* offsets;  // [count + 1]
+  int64_t type;
+  int64_t* lengths;
+  int64_t count;
+  int64_t rows;
+};
+
+// Dense tensors.
+struct ViterbiArguments {
+  const float* emissions;  // [rows, tags]
+  const void* lengths;
+  int64_t length_type;
+  const float* transitions;  // [from, to]
+  const float* first;
+  const float* last;
+  int64_t* path;
+  float* scores;
+  float* reached;   // scratch, [rows, tags]
+  int64_t* starts;  // scratch, [count + 1]
+  int64_t rows;
+  int64_t tags;
+  int64_t count;
 };
 
 // A loop that only does arithmetic, to measure this machine's peak.

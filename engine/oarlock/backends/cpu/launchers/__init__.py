@@ -10,6 +10,7 @@ from oarlock.backends.cpu.launchers import (
     pyramids,
     recurrence,
     sampling,
+    sequences,
     suppression,
 )
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
@@ -25,5 +26,6 @@ __all__ = [
     "pyramids",
     "recurrence",
     "sampling",
+    "sequences",
     "suppression",
 ]

@@ -9,7 +9,7 @@ from oarlock.ops.recurrence import EarlyResetGru, Gru, Lstm, Recurrence, SimpleR
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.sizes import product
-from oarlock.program.values import FLOAT32, INT64
+from oarlock.program.values import FLOAT32, INT32, INT64
 from oarlock.runtime.kernels import Kernels
 
 _MAX_WIDTH = 8192  # Eight sequences' states and sums fill the workspace.
@@ -18,7 +18,8 @@ _MAX_WIDTH = 8192  # Eight sequences' states and sums fill the workspace.
 def _has_kernel(op: Op) -> bool:
     gates, lengths, weights, *others = op.inputs
     floats = all(value.dtype == FLOAT32 for value in (gates, weights, *others))
-    return floats and lengths.dtype.kind == "i" and weights.data is not None and 0 < len(weights.data) <= _MAX_WIDTH
+    packable = weights.data is not None and 0 < len(weights.data) <= _MAX_WIDTH
+    return floats and packable and lengths.dtype in (INT32, INT64)
 
 
 @LAUNCHERS.register(SimpleRnn, Lstm, Gru, EarlyResetGru, when=_has_kernel)
