@@ -4,6 +4,7 @@ HELM := .tools/helm/bin/helm
 CHART := deploy/helm/oarlock
 NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: test-deploy lint-chart manifests bare bench-gpu test-gpu conformance bench serve test test-full lint lock
 
@@ -11,10 +12,10 @@ serve: .venv/installed
 	$(BIN)/oarlock serve $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-full: .venv/installed-dev .tools/helm/installed .tools/cluster/installed .venv-kserve/installed
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-deploy: .venv/installed-dev .tools/helm/installed .tools/cluster/installed
 	$(BIN)/pytest tests/deploy $(ARGS)
