@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ class Model:
 
         Arrays must have the model's types; lists and numbers are converted to them.
         """
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"give a dict of arrays by name: the model takes {', '.join(map(repr, self._dtypes))}")
         arrays = {name: _as_array(name, value, self._dtypes.get(name)) for name, value in inputs.items()}
         return self._executor.execute(self._executor.prepare(arrays)).outputs
 
@@ -43,8 +46,8 @@ def load(
     `device` is auto, cpu, cuda, cuda:N or reference. `threads` caps this model's share of the kernel threads.
     `precision` may be fp16 on a GPU. `engine` is native, onnxruntime or tensorrt; by default, that of oarlock.yaml.
     """
-    if threads is not None and threads < 1:
-        raise ValueError(f"threads must be at least 1, not {threads}")
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
     engine = choose_engine(folder := Path(path), engine)
     return Model(load_executor(folder, select_backend(device, precision, engine), threads, engine, precision))
 

@@ -136,3 +136,9 @@ def test_a_tiff_of_endless_pages_is_refused():
         file.write(struct.pack("<H", 5) + tags + struct.pack("<I", file.tell() + len(tags) + 6))
     with pytest.raises(TooLargeError, match="2000 pages"):
         decode(file.getvalue())
+
+
+def test_a_deep_tiff_whose_zero_is_white():
+    file = io.BytesIO()
+    Image.fromarray(np.array([[0, 65535]], np.uint16)).save(file, "TIFF", tiffinfo={262: 0})
+    assert decode(file.getvalue()).pixels[0, :, 0].tolist() == [255, 0]

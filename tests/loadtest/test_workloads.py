@@ -101,7 +101,8 @@ def test_pictures_go_to_the_image_route_as_they_are(loadtest):
     files = [Path("photos/a.JPG"), Path("photos/more/b.png")]
     for file, side in zip(files, (8, 200), strict=True):
         Image.fromarray(np.random.default_rng(0).integers(256, size=(side, side), dtype=np.uint8)).save(file)
-    for clutter in ("notes.txt", "._a.JPG"):
+    Path("photos/.thumbnails").mkdir()
+    for clutter in ("notes.txt", "._a.JPG", ".thumbnails/a.jpg"):
         Path("photos", clutter).write_text("no picture")
     with FakeServer() as server:
         outcome = loadtest(server, "--pictures photos --requests 30 --verify")

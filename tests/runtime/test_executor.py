@@ -275,3 +275,9 @@ def test_a_list_is_converted_only_if_the_models_integers_can_hold_it(dtype, fitt
     assert model.run({"x": fitting})["a"].tolist() == fitting
     with pytest.raises(oarlock.InputError, match=f"not a tensor of {dtype}"):
         model.run({"x": unfit})
+
+
+def test_arrays_without_names_are_refused_with_the_names():
+    b = Builder()
+    with pytest.raises(oarlock.InputError, match="takes 'x'"):
+        oarlock.Model(executor_of(b, b.input("x", FLOAT32, [-1]))).run(np.zeros(3, np.float32))

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from oarlock.errors import ModelError
+from oarlock_service.logs import log
 from oarlock_service.repository.sources import Catalog
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, assert_refused, occupy, row
@@ -35,6 +36,28 @@ def damage(folder):
 def layout(*paths, **options):
     found = Catalog(list(map(str, paths)), **options).scan()
     return {name: [source.version for source in sources] for name, sources in found.items()}
+
+
+@pytest.mark.parametrize("stray", ["notes.pdf", "docs/notes.pdf", "old.pdparams", "oarlock.yaml"])
+def test_a_stray_file_does_not_hide_a_folders_models(tmp_path, stray):
+    damage(tmp_path / "detector")
+    (tmp_path / stray).parent.mkdir(exist_ok=True)
+    (tmp_path / stray).write_text("x")
+    assert layout(tmp_path) == {"detector": [1]}
+
+
+def test_folders_that_are_left_out_beside_versions_are_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(log, "warning", lambda *words: warnings.append(words))
+    warnings = []
+    for name in ("2024", "detector"):
+        damage(tmp_path / name)
+    assert layout(tmp_path) == {tmp_path.name: [2024]}
+    assert [words[-1] for words in warnings] == ["detector"]
+
+
+def test_an_unknown_users_home_is_no_folder():
+    with pytest.raises(ModelError, match="no such folder"):
+        layout("~no-such-user/models")
 
 
 def test_every_layout_is_found_without_flags(tmp_path, monkeypatch):

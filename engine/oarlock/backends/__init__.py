@@ -26,7 +26,12 @@ def select_backend(device: str = "auto", precision: str = "fp32", engine: str | 
     if engine == "onnxruntime" and select_backend(device).name != "cuda":
         return select_backend(device)
     if device.startswith("cuda") or (device == "auto" and (precision == "fp16" or engine == "tensorrt")):
-        return _cuda(int(match[1] or 0), precision)
+        try:
+            return _cuda(int(match[1] or 0), precision)
+        except DeviceError as error:
+            if engine != "tensorrt":
+                raise
+            raise DeviceError(str(error).replace("--device cpu", "--device cpu with --engine native")) from None
     if precision != "fp32":
         raise DeviceError(f"precision {precision} needs a GPU: use device cuda, or precision fp32")
     return _auto() if device == "auto" else _cpu() if device == "cpu" else _reference()

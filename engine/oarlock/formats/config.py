@@ -85,6 +85,8 @@ def read_config(folder: Path | str) -> Config:
     """The folder's oarlock.yaml, or the defaults where there is none."""
     path = Path(folder) / CONFIG_FILE
     if not path.exists():
+        if (misnamed := path.with_suffix(".yml")).exists():
+            raise ModelError(f"{misnamed} is not read: rename it to {CONFIG_FILE}")
         return Config()
     settings = read_settings(path)
     readers = {key.name: key.metadata["read"] for key in fields(Config)}

@@ -63,6 +63,13 @@ def is_model_folder(path: Path | str) -> bool:
     return any(_is_program(file) or _is_parameters(file) for file in files)
 
 
+def holds_program(folder: Path) -> bool:
+    try:
+        return any(map(_is_program, _files_in(folder)))
+    except ModelError:
+        return False
+
+
 def find_program(folder: Path) -> Path:
     files = _files_in(folder)
     programs = [file for file in files if _is_program(file)]

@@ -1,12 +1,12 @@
 """`oarlock check`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
     from oarlock.backends import Backend
+    from oarlock_service.repository.sources import Source
 
 _VERDICTS = {"agrees": "agrees", "tipped": "agrees up to rounding", "differs": "DIFFERS", "skipped": "not compared"}
 
@@ -21,26 +21,32 @@ def check(
 ) -> None:
     """Say whether a model is supported, and compare its answers on a device with the reference's at several shapes."""
     from oarlock.backends import select_backend
-    from oarlock_service.repository.sources import Catalog, locate
+    from oarlock_service.repository.sources import Catalog, Source, locate
 
     backend = select_backend(device)
-    folders = [source.folder for versions in Catalog([path]).scan().values() for source in versions]
+    sources = [source for versions in Catalog([path]).scan().values() for source in versions]
+    name, folder = locate(path)
     # A folder without a model is checked too, for the message that says what it lacks.
-    passed = [_check_folder(folder, backend) for folder in folders or [locate(path)[1]]]
+    passed = [_check(source, backend) for source in sources or [Source.at(name, 1, folder)]]
     if not all(passed):
         raise typer.Exit(1)
 
 
-def _check_folder(folder: Path, backend: "Backend") -> bool:
+def _check(source: "Source", backend: "Backend") -> bool:
     from oarlock.comparison import compare_with_reference
-    from oarlock.errors import ModelError
-    from oarlock.formats.config import read_config
+    from oarlock.errors import OarlockError
+    from oarlock_service.errors import UnavailableError
+    from oarlock_service.images.members import members_on_disk
+    from oarlock_service.repository.model import open_model
 
     verdicts: list[str] = []
-    is_reference = backend.name == "reference"
+    folder, is_reference = source.folder, backend.name == "reference"
     try:
-        if read_config(folder).task == "ocr":
-            print(f"{folder} is a pipeline, which has no program of its own.")
+        model = open_model(source, backend)  # as the server would, with the model's settings and engine
+        model.close()
+        if model.config.task == "ocr":
+            names = ", ".join(member.name for member, _ in members_on_disk(model, backend))
+            print(f"{folder} is a pipeline of {names}.")
             return True
         for trial in compare_with_reference(folder, backend):
             if not verdicts:
@@ -50,7 +56,7 @@ def _check_folder(folder: Path, backend: "Backend") -> bool:
             outcome = "runs" if only_ran else f"{_VERDICTS[trial.verdict]} ({trial.detail})"
             print(f"  {shapes or 'no inputs'}: {outcome}", flush=True)
             verdicts.append(trial.verdict)
-    except ModelError as error:
+    except (OarlockError, UnavailableError) as error:
         typer.echo(f"oarlock: {error}", err=True)
         return False
     if "differs" in verdicts:

@@ -20,6 +20,7 @@ from oarlock_service.images import pdf_renderer
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 MAX_SIDE = 32_000  # OpenCV's warps count pixels in 16 bits
 MAX_TIFF_PAGES = 2000
+_WHITE_IS_ZERO = 0
 # The most that decoding holds at once: Pillow's pixels, a copy, and the array. WebP and 32-bit grey take more.
 _BYTES_PER_PIXEL, _BYTES_PER_COSTLY_PIXEL = 13, 20
 _TURNS = {
@@ -142,6 +143,11 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     else:  # 32-bit samples have no agreed white, so the brightest is taken for it.
         values = np.nan_to_num(values, posinf=0).clip(0).astype(np.float32, copy=False)
         grey = np.rint(values / (values.max() or 1) * 255).astype(np.uint8)
+    if (
+        isinstance(image, TiffImagePlugin.TiffImageFile)
+        and image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
+    ):
+        grey = 255 - grey  # Pillow does this itself only up to 8 bits.
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from oarlock.backends import Backend
 from oarlock.errors import ModelError
 from oarlock_service.errors import NotFoundError, UnavailableError, quote
 from oarlock_service.images.recipes import Recipe, overridden
-from oarlock_service.repository.model import Model
+from oarlock_service.repository.model import Model, open_model
+from oarlock_service.repository.sources import Catalog
 
 Member = tuple[Model, Recipe]
 
@@ -32,6 +34,20 @@ def members(model: Model, find: Callable[[str], Model]) -> list[Member]:
                 raise ModelError(f"the {role} of {quote(model.name)} must do {task}, and {quote(name)} does not")
             found.append((member, overridden(_recipe(member), model.config, keys)))
     return found
+
+
+def members_on_disk(model: Model, backend: Backend) -> list[Member]:
+    """Without a server, a pipeline's models are looked for beside its folder."""
+    folder = model.source.folder
+    root = (folder if folder.name == model.name else folder.parent).parent  # above the version, if there is one
+
+    def sibling(name: str) -> Model:
+        versions = Catalog([str(root / name)]).scan().get(name) if (root / name).is_dir() else None
+        if not versions:
+            raise NotFoundError(f"{root} holds no model named {quote(name)}")
+        return open_model(versions[0], backend)
+
+    return members(model, sibling)
 
 
 def _recipe(model: Model) -> Recipe:

@@ -13,11 +13,11 @@ from rich.progress import Progress
 from oarlock.backends import select_backend
 from oarlock.errors import InputError, ModelError, OarlockError
 from oarlock.formats.config import read_config
-from oarlock_service.errors import NotFoundError, quote
+from oarlock_service.errors import quote
 from oarlock_service.images.analysis import Analysis
 from oarlock_service.images.decode import Pixels
 from oarlock_service.images.draw import draw
-from oarlock_service.images.members import members
+from oarlock_service.images.members import members_on_disk
 from oarlock_service.images.network import Array
 from oarlock_service.images.tasks.results import Result
 from oarlock_service.logs import printable
@@ -37,16 +37,7 @@ def open_analysis(path: str, device: str, threshold: float | None, page: int) ->
     if len(chosen) != 1:
         raise ModelError(f"{path} holds several models, {quote([source.name for source in newest])}; give one's folder")
     model = open_model(chosen[0], backend)
-
-    def sibling(name: str) -> Model:
-        folder = model.source.folder
-        own = folder if folder.name == model.name else folder.parent  # above the version, if there is one
-        versions = Catalog([str(own.parent / name)]).scan().get(name) if (own.parent / name).is_dir() else None
-        if not versions:
-            raise NotFoundError(f"{own.parent} holds no model named {quote(name)}")
-        return open_model(versions[0], backend)
-
-    return Analysis(model, members(model, sibling), threshold, page, Settings.max_pixels)
+    return Analysis(model, members_on_disk(model, backend), threshold, page, Settings.max_pixels)
 
 
 def report(analysis: Analysis, files: list[Path], drawings: Path | None) -> bool:

@@ -83,7 +83,8 @@ def from_file(path: Path, inputs: Sequence[Input], binary: bool, seed: int) -> W
 
 
 def from_pictures(folder: Path, seed: int) -> Workload:
-    paths = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file())
+    visible = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    paths = sorted(path for path in visible if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file())
     if not paths:
         raise LoadTestError(f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})")
     pictures, rng = [picture_request(path, *_size_of(path)) for path in paths], random.Random(seed)

@@ -11,7 +11,7 @@ from oarlock.errors import InputError, ModelError
 from oarlock.formats.config import CONFIG_FILE, Config, read_config
 from oarlock.loading import load_executor
 from oarlock.runtime.executor import Executor, TensorSpec
-from oarlock_service.images.recipes import Recipe, read_recipe
+from oarlock_service.images.recipes import Recipe, SidecarError, check_dictionary, read_recipe, unused_keys
 from oarlock_service.logs import log
 from oarlock_service.repository.sources import Source
 from oarlock_service.repository.statistics import Statistics
@@ -88,7 +88,13 @@ def open_model(source: Source, backend: Backend, engine: str | None = None, prec
     config = read_config(source.folder)
     program = None if config.task == "ocr" else load_executor(source.folder, backend, None, engine, precision)
     model = Model(source, config, program)
-    _prepare_for_pictures(model)
+    try:
+        _prepare_for_pictures(model)
+    except ModelError:
+        model.close()
+        raise
+    if unused := unused_keys(config, model.recipe.task if model.recipe else config.task):
+        log.warning("%s: its task has no use for these keys of %s: %s", model.name, CONFIG_FILE, ", ".join(unused))
     model.load_seconds = time.monotonic() - started
     if config.max_batch_size > 1 and not model.max_batch_size:
         log.warning(
@@ -106,7 +112,13 @@ def _prepare_for_pictures(model: Model) -> None:
             raise ModelError(f"{folder / CONFIG_FILE}: a pipeline needs `detector: <model>` and `recognizer: <model>`")
         return
     try:
-        model.recipe = read_recipe(folder, config, model.inputs)
+        recipe = read_recipe(folder, config, model.inputs)
+        if recipe and recipe.task == "text-recognition" and (shape := model.outputs[0].shape) and shape[-1] > 0:
+            check_dictionary(recipe.labels, shape[-1])
+        model.recipe = recipe
     except ModelError as error:
+        # Whoever wrote settings for pictures wants pictures, so an older version that takes them should serve on.
+        if not isinstance(error, SidecarError) and (config.task or unused_keys(config, None)):
+            raise
         model.why_no_pictures = str(error)
         log.warning("%s takes tensors but no pictures: %s", model.name, error)

@@ -9,6 +9,8 @@ import oarlock_service
 from oarlock.errors import ModelError
 from oarlock.formats import is_model_folder
 from oarlock.formats.config import CONFIG_FILE
+from oarlock.formats.files import holds_program
+from oarlock_service.logs import log
 
 HUB_PREFIX = "hf://"
 
@@ -53,7 +55,7 @@ def locate(path: str) -> tuple[str, Path]:
     if path.startswith(HUB_PREFIX):
         return _download(path)
     # Links are left as they are: the name is the one that the user typed, and a link may be pointed elsewhere later.
-    folder = Path(os.path.normpath(Path(path).expanduser().absolute()))
+    folder = Path(os.path.normpath(Path(os.path.expanduser(path)).absolute()))  # noqa: PTH111 (it never raises)
     if not folder.is_dir():
         raise ModelError(f"{path} is a file; give its folder" if folder.exists() else f"{path}: no such folder")
     return folder.name, folder
@@ -79,6 +81,13 @@ class Catalog:
         self._model_name = model_name
         if model_name is not None and (not model_name or "/" in model_name or not model_name.isprintable()):
             raise ModelError(f"--model-name {model_name!r} cannot be part of a URL")
+        for _, root in self._roots:
+            if _numbered(root) and (others := _named(root)):
+                log.warning(
+                    "%s has numbered folders, so it is taken as one model with versions, and these are left out: %s",
+                    root,
+                    ", ".join(others),
+                )
 
     def __str__(self) -> str:
         return ", ".join(str(folder) for _, folder in self._roots)
@@ -105,17 +114,25 @@ class Catalog:
 
 def _models(name: str, root: Path) -> Iterator[tuple[str, dict[int, Path]]]:
     root.stat()  # a volume that has gone is an error, and no reason to unload its models
-    if versions := _versions(root):
+    # Short of a program, a stray file does not turn a folder of models into one model.
+    named = {} if _numbered(root) or holds_program(root) else _named(root)
+    if named:
+        yield from named.items()
+    elif versions := _versions(root):
         yield name, versions
-        return
-    for folder in _subfolders(root):
-        if versions := _versions(folder):
-            yield folder.name, versions
+
+
+def _named(root: Path) -> dict[str, dict[int, Path]]:
+    numbered = _numbered(root).values()
+    return {sub.name: versions for sub in _subfolders(root) if sub not in numbered and (versions := _versions(sub))}
 
 
 def _versions(folder: Path) -> dict[int, Path]:
-    numbered = {int(sub.name): sub for sub in _subfolders(folder) if sub.name.isdecimal() and _has_model_files(sub)}
-    return numbered or ({1: folder} if _has_model_files(folder) else {})
+    return _numbered(folder) or ({1: folder} if _has_model_files(folder) else {})
+
+
+def _numbered(folder: Path) -> dict[int, Path]:
+    return {int(sub.name): sub for sub in _subfolders(folder) if sub.name.isdecimal() and _has_model_files(sub)}
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -126,4 +143,5 @@ def _has_model_files(folder: Path) -> bool:
     """Part of a model counts, so that it is reported as broken and not passed over."""
     if not os.access(folder, os.R_OK | os.X_OK):
         return folder.name != "lost+found"
-    return (folder / CONFIG_FILE).exists() or any(folder.glob("*.pd*")) or is_model_folder(folder)
+    partial = any(folder.glob("*.pd[imp]*"))  # .pdiparams, .pdmodel and .pdparams, but not .pdf
+    return (folder / CONFIG_FILE).exists() or partial or is_model_folder(folder)

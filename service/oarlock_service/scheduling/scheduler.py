@@ -94,7 +94,11 @@ class Scheduler:
         try:
             if isinstance(job.call, Errand):
                 job.trace.stages["queue"] += time.monotonic() - job.queued
-                _on_loop(job, partial(_settle, job, job.call.work(partial(self._run_now, job, job.call.claim))))
+                outcome = job.call.work(partial(self._run_now, job, job.call.claim))
+                if job.model.program is None:  # A pipeline's runs count for its members, and as one for itself.
+                    stages = job.trace.stages
+                    _on_loop(job, partial(job.model.statistics.add_run, 1, stages["transfer"], stages["compute"]))
+                _on_loop(job, partial(_settle, job, outcome))
             else:
                 started, result = self._execute([job], job.call)
                 _on_loop(job, partial(_finish, [job], [result.outputs], started, result))

@@ -18,15 +18,33 @@ from oarlock_service.images.recipes.steps import Resize, exactly
 __all__ = [
     "SIZE_INPUTS",
     "Recipe",
+    "SidecarError",
     "Tensor",
+    "check_dictionary",
     "is_channels_last",
     "overridden",
     "picture_input",
     "picture_shape",
     "read_recipe",
+    "unused_keys",
 ]
 
 SIZE_INPUTS = ("im_shape", "scale_factor", "im_size")
+
+_PREPARING = ("width", "height", "channels", "mean", "std")
+_FINDING_TEXT = ("min_side", "max_side", "pixel_threshold", "unclip_ratio")
+_KEYS = {
+    "detection": (*_PREPARING, "max_side", "labels", "threshold"),
+    "classification": (*_PREPARING, "max_side", "labels", "threshold", "top_k"),
+    "segmentation": (*_PREPARING, "max_side", "labels"),
+    "text-detection": (*_PREPARING, *_FINDING_TEXT, "threshold"),
+    "text-recognition": (*_PREPARING, "dictionary", "threshold"),
+    "ocr": (*_FINDING_TEXT, "threshold", "detector", "recognizer", "orientation"),
+}
+
+
+class SidecarError(ModelError):
+    """The file that Paddle exported cannot be followed, which is no fault of the user's settings."""
 
 
 class Tensor(Protocol):
@@ -40,7 +58,10 @@ class Tensor(Protocol):
 
 def read_recipe(folder: Path, config: Config, inputs: Sequence[Tensor]) -> Recipe | None:
     """None for a model that nothing describes as taking pictures. Raises ModelError if the description cannot work."""
-    recipe = _from_sidecar(folder, config.task)
+    try:
+        recipe = _from_sidecar(folder, config.task)
+    except ModelError as error:
+        raise SidecarError(str(error)) from error
     if recipe is None and config.task is None:
         return None
     _, height, width = picture_shape(picture_input(inputs))
@@ -62,6 +83,24 @@ def read_recipe(folder: Path, config: Config, inputs: Sequence[Tensor]) -> Recip
         raise ModelError(f"{folder / CONFIG_FILE}: text recognition needs `dictionary: <file>`")
     keys = ("threshold", "top_k", "channels", "mean", "std", "min_side", "max_side", "pixel_threshold", "unclip_ratio")
     return overridden(recipe, config, keys)
+
+
+def unused_keys(config: Config, task: str | None) -> list[str]:
+    """The keys for pictures that oarlock.yaml sets, and that mean nothing to this task."""
+    others = {key for keys in _KEYS.values() for key in keys}.difference(_KEYS.get(task or "", ()))
+    return sorted(key for key in others if getattr(config, key) is not None)
+
+
+def check_dictionary(dictionary: Sequence[str], classes: int) -> None:
+    """A recogniser's classes are the blank, the dictionary, and in most models a space."""
+    if classes - len(dictionary) not in (1, 2):
+        raise ModelError(
+            f"the dictionary has {len(dictionary)} characters, but the model has {classes} classes: "
+            f"it was trained with a dictionary of {classes - 2} or {classes - 1}"
+        )
+    # With one line too many, a dictionary looks like that of a model without a space, and every character is wrong.
+    if classes - len(dictionary) == 1 and dictionary[0] in ("", "blank", "<blank>"):
+        raise ModelError(f"the dictionary starts with {dictionary[0]!r}, which is no character: leave the blank out")
 
 
 def overridden(recipe: Recipe, config: Config, keys: Sequence[str]) -> Recipe:

@@ -5,8 +5,8 @@ import unicodedata
 
 import numpy as np
 
-from oarlock.errors import ModelError
 from oarlock_service.images.network import Array, Network
+from oarlock_service.images.recipes import check_dictionary
 from oarlock_service.images.tasks.classification import probabilities
 from oarlock_service.images.tasks.results import Result, as_score, unexpected
 
@@ -19,12 +19,7 @@ def recognize(network: Network, pixels: Array, threshold: float) -> list[Result]
     if outputs[0].ndim != 3:
         raise unexpected(outputs, "character scores for each step along the line")
     scores, dictionary = outputs[0][0], network.recipe.labels
-    # The classes are the blank, the dictionary, and in most models a space.
-    if scores.shape[1] - len(dictionary) not in (1, 2):
-        raise ModelError(
-            f"the dictionary has {len(dictionary)} characters, but the model has {scores.shape[1]} classes: "
-            f"it was trained with a dictionary of {scores.shape[1] - 2} or {scores.shape[1] - 1}"
-        )
+    check_dictionary(dictionary, scores.shape[1])
     best = scores.argmax(axis=1)
     steps = np.flatnonzero((best != _BLANK) & (np.diff(best, prepend=_BLANK) != 0))
     text = "".join(dictionary[index - 1] if index <= len(dictionary) else " " for index in best[steps].tolist()).strip()

@@ -4,7 +4,9 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import REGISTRY
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from oarlock.errors import ModelError
 from oarlock_service.errors import NotFoundError, UnavailableError
+from oarlock_service.images.members import members
 from oarlock_service.images.route import html_page
 from oarlock_service.web.exchange import Exchange
 from oarlock_service.web.openapi import model_route
@@ -39,11 +41,13 @@ async def ready(request: Request) -> Response:
 @model_route(router, "GET", "/v2/models/{name}/ready")
 @router.get("/v1/models/{name}")
 async def model_ready(request: Request) -> Response:
-    """200 if the model is loaded and warm."""
+    """200 if the model is loaded and warm, and for a pipeline its models too."""
     service, name = Exchange.of(request).service, request.path_params["name"]
     try:
-        service.repository.get(name, request.path_params.get("version"))
-    except UnavailableError:
+        model = service.repository.get(name, request.path_params.get("version"))
+        if model.config.task == "ocr":
+            members(model, service.repository.get)
+    except (UnavailableError, ModelError):
         is_ready = False
     except NotFoundError:  # probes need no key, so they do not list the models
         return json_reply({"name": name, "ready": False, "error": "no such model or version"}, 404)
