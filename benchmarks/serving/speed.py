@@ -1,11 +1,11 @@
 """What HTTP adds to a run, and requests per second beside KServe's Python server."""
 
 import socket
-import statistics
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import oarlock
@@ -13,7 +13,6 @@ from benchmarks.harness.cases import CASES, ROOT
 from benchmarks.serving.traffic import (
     DETECTOR,
     Bench,
-    Client,
     Row,
     below,
     picture,
@@ -21,6 +20,8 @@ from benchmarks.serving.traffic import (
     random_sizes,
     send_all,
 )
+from benchmarks.serving.wire import Wire, idle_server
+from benchmarks.shapes import alternate
 from tests.support.server import wait_until
 
 KSERVE_PYTHON = ROOT / ".venv-kserve/bin/python"
@@ -28,25 +29,25 @@ KSERVE_SETUPS = {"plain": "KServe's own Paddle settings", "onednn": "oneDNN and 
 
 
 def overhead(bench: Bench) -> Iterator[Row]:
-    """A round trip with binary tensors, the client's own work included, less `model.run` on the same input."""
+    """A round trip with binary tensors less `model.run` on the same input, and what the same bytes cost alone."""
     model = oarlock.load(bench.models / DETECTOR, device="cpu", threads=bench.threads)
-    with bench.serve(bench.models / DETECTOR) as server, closing(Client(server.port)) as client:
+    with bench.serve(bench.models / DETECTOR) as server:
         for size, repeats in [((32, 32), 1000), ((640, 640), 100)]:
-            request, direct, remote = picture_request(size), [], []
-            for _ in range(bench.count(repeats) + 3):
-                start = time.perf_counter()
-                model.run({"x": picture(size)})
-                middle = time.perf_counter()
-                if (status := client.infer(request).status) != 200:
-                    raise SystemExit(f"the server answered {status}")
-                remote.append((time.perf_counter() - middle) * 1e3)
-                direct.append((middle - start) * 1e3)
-            alone, served = statistics.median(direct[3:]), statistics.median(remote[3:])
-            what = f"HTTP adds to 1x3x{size[0]}x{size[1]} ({alone:.2f} ms in process, {served:.2f} ms served)"
+            run, request = partial(model.run, {"x": picture(size)}), picture_request(size)
+            with (
+                closing(Wire(server.port, request)) as served,
+                idle_server(len(served.request), served()) as port,
+                closing(Wire(port, request)) as bare,
+            ):
+                times = alternate(run, served, bare, repeats=bench.count(repeats))
+            alone, whole, floor = (each * 1e3 for each in times)
+            shape = f"1x3x{size[0]}x{size[1]}"
+            what = f"HTTP adds to {shape} ({alone:.2f} ms in process, {whole:.2f} ms served)"
             if size == (32, 32):
-                yield below(what, served - alone, 1, " ms", 2)
+                yield below(what, whole - alone, 1, " ms", 2)
             else:
-                yield below(what, 100 * (served / alone - 1), 10, "%", 1)
+                yield below(what, 100 * (whole / alone - 1), 10, "%", 1)
+            yield Row(f"Of that, moving the bytes of {shape} over loopback and back", f"{floor:.2f} ms")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from oarlock_service.sizes import MIB, format_size
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_SECONDS_BETWEEN_TRIMS = 0.5
 
 
 def available_memory(root: Path = Path("/")) -> int:
@@ -51,6 +53,14 @@ class Budget:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.held = 0
+        self._last_trim = time.monotonic()
+
+    def give_back(self, nbytes: int) -> None:
+        """Replies of changing sizes wander over the heap's gaps, and would in time make all of them resident."""
+        self.held -= nbytes
+        if nbytes and time.monotonic() - self._last_trim > _SECONDS_BETWEEN_TRIMS:
+            return_free_memory()
+            self._last_trim = time.monotonic()
 
     @property
     def room(self) -> int:
@@ -100,5 +110,5 @@ class Claim:
 
     def release(self) -> None:
         self._reservations.close()
-        self._budget.held -= self._held
+        self._budget.give_back(self._held)
         self._held = 0
