@@ -84,8 +84,15 @@ class Bench:
     def cores(self) -> Iterator[str]:
         inputs = self.case.inputs(self.case.fixed, self.rng)
         single = oarlock.load(self.folder, device="cpu", threads=1)
-        one, many = alternate(partial(single.run, inputs), partial(self.model.run, inputs), repeats=41)
+        with ThreadPoolExecutor(self.threads) as threads:
+            one, many, apart = alternate(
+                partial(single.run, inputs),
+                partial(self.model.run, inputs),
+                lambda: list(threads.map(single.run, [inputs] * self.threads)),
+                repeats=41,
+            )
         yield f"one thread ({one * 1e3:.1f} ms) over {self.threads} ({many * 1e3:.1f} ms) | {one / many:.2f}x"
+        yield f"what the cores give {self.threads} separate runs of one thread | {self.threads * one / apart:.2f}x"
 
     def pixels(self) -> Iterator[str]:
         for small in (self.smallest, self.case.fixed):
