@@ -1,5 +1,6 @@
 """Values and their types."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock.errors import TooLargeError
 from oarlock.program.sizes import Shape, Size, product
 
 Array: TypeAlias = NDArray[Any]
@@ -67,6 +69,11 @@ def constant(data: object, dtype: DType | None = None, name: str = "") -> Value:
     """A value that is the same for every request. It belongs to no block and may be used in any."""
     array = np.asarray(data, dtype)
     return Value(Type(array.dtype, array.shape), name, data=array)
+
+
+def bound_empty(what: str, shape: Sequence[int]) -> None:
+    if math.prod(filter(None, shape)) >= MAX_EXTENT:
+        raise TooLargeError(f"{what} of shape {list(shape)} is too large, although it is empty")
 
 
 def describe_shape(shape: Sequence[Size]) -> str:

@@ -11,7 +11,7 @@ from oarlock.errors import InputError, ModelError, TooLargeError
 from oarlock.program.graph import Program
 from oarlock.program.rules import Guard
 from oarlock.program.sizes import Size, Symbol, as_symbol, hint, is_declared
-from oarlock.program.values import MAX_EXTENT, Array, DType, Value
+from oarlock.program.values import Array, DType, Value, bound_empty
 from oarlock.runtime.device import Backend
 from oarlock.runtime.memory import Allocator, Space
 from oarlock.runtime.plan import plan_program
@@ -183,8 +183,8 @@ def _checked(array: Array, spec: TensorSpec) -> Array:
             f"input {spec.name!r} has shape {list(array.shape)}, "
             f"but must have {len(spec.shape)} axes, like {list(spec.shape)}"
         )
-    if not array.size and math.prod(filter(None, array.shape)) >= MAX_EXTENT:
-        raise TooLargeError(f"input {spec.name!r} of shape {list(array.shape)} is too large, although it is empty")
+    if not array.size:
+        bound_empty(f"input {spec.name!r}", array.shape)
     return array
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oarlock.errors import InputError, TooLargeError
+from oarlock.errors import InputError
 from oarlock.program.builder import run_reference
 from oarlock.program.graph import Origin
 from oarlock.program.operator import Operator, Update
 from oarlock.program.sizes import Expr, Size
-from oarlock.program.values import MAX_EXTENT, Array, DType
+from oarlock.program.values import Array, DType, bound_empty
 from oarlock.runtime.device import Stream
 from oarlock.runtime.external import Function, Tensor
 from oarlock.runtime.memory import Region
@@ -80,8 +79,7 @@ class Place:
         offset, *rest = context.table[self.start : self.start + 1 + 2 * self.rank]
         shape = rest[: self.rank]
         if 0 in shape:
-            if math.prod(filter(None, shape)) >= MAX_EXTENT:
-                raise TooLargeError(f"a tensor of shape {list(shape)} is too large, although it is empty")
+            bound_empty("a tensor", shape)
             return np.empty(shape, self.dtype)
         memory = context.bases[self.base].array
         assert memory is not None

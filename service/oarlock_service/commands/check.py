@@ -25,9 +25,10 @@ def check(
 
     backend = select_backend(device)
     sources = [source for versions in Catalog([path]).scan().values() for source in versions]
-    name, folder = locate(path)
-    # A folder without a model is checked too, for the message that says what it lacks.
-    passed = [_check(source, backend) for source in sources or [Source.at(name, 1, folder)]]
+    if not sources:  # A folder without a model is checked too, for the message that says what it lacks.
+        name, folder = locate(path)
+        sources = [Source.at(name, 1, folder)]
+    passed = [_check(source, backend) for source in sources]
     if not all(passed):
         raise typer.Exit(1)
 

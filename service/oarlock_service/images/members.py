@@ -5,7 +5,7 @@ from collections.abc import Callable
 from oarlock.backends import Backend
 from oarlock.errors import ModelError
 from oarlock_service.errors import NotFoundError, UnavailableError, quote
-from oarlock_service.images.recipes import Recipe, overridden
+from oarlock_service.images.recipes import FINDING_TEXT, Recipe, overridden
 from oarlock_service.repository.model import Model, open_model
 from oarlock_service.repository.sources import Catalog
 
@@ -13,7 +13,7 @@ Member = tuple[Model, Recipe]
 
 # Each role's task, and the keys of the pipeline's oarlock.yaml that win over that model's own.
 _ROLES = {
-    "detector": ("text-detection", ("min_side", "max_side", "pixel_threshold", "unclip_ratio")),
+    "detector": ("text-detection", FINDING_TEXT),
     "recognizer": ("text-recognition", ("threshold",)),
     "orientation": ("classification", ()),
 }

@@ -16,6 +16,7 @@ from oarlock_service.images.recipes.sidecars import SIDECAR_FILES, read_sidecar,
 from oarlock_service.images.recipes.steps import Resize, exactly
 
 __all__ = [
+    "FINDING_TEXT",
     "SIZE_INPUTS",
     "Recipe",
     "SidecarError",
@@ -32,14 +33,14 @@ __all__ = [
 SIZE_INPUTS = ("im_shape", "scale_factor", "im_size")
 
 _PREPARING = ("width", "height", "channels", "mean", "std")
-_FINDING_TEXT = ("min_side", "max_side", "pixel_threshold", "unclip_ratio")
+FINDING_TEXT = ("min_side", "max_side", "pixel_threshold", "unclip_ratio")
 _KEYS = {
     "detection": (*_PREPARING, "max_side", "labels", "threshold"),
     "classification": (*_PREPARING, "max_side", "labels", "threshold", "top_k"),
     "segmentation": (*_PREPARING, "max_side", "labels"),
-    "text-detection": (*_PREPARING, *_FINDING_TEXT, "threshold"),
+    "text-detection": (*_PREPARING, *FINDING_TEXT, "threshold"),
     "text-recognition": (*_PREPARING, "dictionary", "threshold"),
-    "ocr": (*_FINDING_TEXT, "threshold", "detector", "recognizer", "orientation"),
+    "ocr": (*FINDING_TEXT, "threshold", "detector", "recognizer", "orientation"),
 }
 
 
@@ -81,7 +82,7 @@ def read_recipe(folder: Path, config: Config, inputs: Sequence[Tensor]) -> Recip
     recipe = replace(recipe, labels=names or recipe.labels)
     if reads_text and not recipe.labels:
         raise ModelError(f"{folder / CONFIG_FILE}: text recognition needs `dictionary: <file>`")
-    keys = ("threshold", "top_k", "channels", "mean", "std", "min_side", "max_side", "pixel_threshold", "unclip_ratio")
+    keys = ("threshold", "top_k", "channels", "mean", "std", *FINDING_TEXT)
     return overridden(recipe, config, keys)
 
 
