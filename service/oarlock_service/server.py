@@ -16,10 +16,10 @@ from oarlock_service.logs import configure_logs, fields, log
 from oarlock_service.service import Service
 from oarlock_service.settings import Settings
 from oarlock_service.web.app import create_app
-from oarlock_service.web.connection import Connection
+from oarlock_service.web.connection import MAX_HEADER_BYTES, Connection, Crowd
 from oarlock_service.web.listener import Listener
 
-_KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that the balancer is the one to close
+KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that the balancer is the one to close
 _LINGER_SECONDS = 1
 
 
@@ -39,18 +39,18 @@ def _configure(service: Service) -> uvicorn.Config:
     settings = service.settings
     if settings.tls_key and not settings.tls_cert:
         raise OarlockError("--tls-key needs --tls-cert")
-    Connection.patience = settings.body_timeout
     config = uvicorn.Config(
         create_app(service),
         loop="uvloop",
-        http=Connection,
+        http="h11",
+        h11_max_incomplete_event_size=MAX_HEADER_BYTES,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
     )
@@ -69,7 +69,8 @@ class _Server(uvicorn.Server):
         self.failure: Exception | None = None
 
     async def main_loop(self) -> None:
-        self._listener.start(lambda: Connection(self.config, self.server_state, app_state={}))
+        crowd = Crowd(self._service.settings.max_connections, self._service.settings.body_timeout)
+        self._listener.start(lambda: Connection(self.config, self.server_state, crowd))
         models = asyncio.create_task(self._keep_models())
         await super().main_loop()
         models.cancel()

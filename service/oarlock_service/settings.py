@@ -84,6 +84,7 @@ class Settings:
     max_json_depth: Annotated[int, _option(LIMITS, "Nesting of JSON lists and objects.", min=4, max=100)] = 32
     max_loop_steps: Annotated[int, _option(LIMITS, "Steps of a loop in a model.", min=1)] = 100_000
     max_queue: Annotated[int, _option(LIMITS, "Requests that wait for a worker, for each model.", min=1)] = 64
+    max_connections: Annotated[int, _option(LIMITS, "Open connections.", min=1)] = 1000
     body_timeout: Annotated[float, _option(LIMITS, "Seconds to send a request, or to take a reply.", min=0.01)] = 60
 
     host: Annotated[str, _option(ACCESS, "The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1"

@@ -4,6 +4,7 @@ A scripted model multiplies its inputs by a factor. Files in its folder steer it
 """
 
 import json
+import os
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -105,8 +106,9 @@ class _Executor:
 
 
 if __name__ == "__main__":
-    from oarlock_service import cli
+    from oarlock_service import cli, server
     from oarlock_service.repository import model
 
     model.load_executor = _Executor
+    server.KEEP_ALIVE_SECONDS = float(os.environ.get("KEEP_ALIVE_SECONDS", server.KEEP_ALIVE_SECONDS))
     cli.main()

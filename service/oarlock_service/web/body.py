@@ -6,16 +6,14 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from starlette.types import Message, Receive
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 
 from oarlock.errors import TooLargeError
 from oarlock_service.errors import DisconnectedError, SlowClientError
 from oarlock_service.memory import Claim
 from oarlock_service.service import Service
-from oarlock_service.sizes import MIB, format_size
-from oarlock_service.web.buffers import aligned_buffer
+from oarlock_service.sizes import KIB, MIB, format_size
+from oarlock_service.web.buffers import AlignedBuffer
 from oarlock_service.web.compression import Inflater
-from oarlock_service.web.connection import Connection
 
 # After a large chunk uvicorn stops reading a connection until it is asked for more. Only a few bodies may ask in one
 # turn of the loop, so that a turn stays short, and a probe quick, however many are being sent.
@@ -33,14 +31,14 @@ class Limit(NamedTuple):
 
 
 class Body:
-    def __init__(
-        self, service: Service, connection: Connection, headers: dict[str, str], receive: Receive, claim: Claim
-    ) -> None:
-        self._service, self._connection, self._receive, self._claim = service, connection, receive, claim
+    def __init__(self, service: Service, headers: dict[str, str], receive: Receive, claim: Claim) -> None:
+        self._service, self._receive, self._claim = service, receive, claim
         self._coding = headers.get("content-encoding", "").lower().removeprefix("x-").replace("identity", "")
         self._length = None if "transfer-encoding" in headers else int(headers.get("content-length", 0))
         self._limit = Limit(service.settings.max_body_size, "the body", "send less or raise --max-body-size")
         self._in_bulk = False
+        self.left: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.watcher: asyncio.Task[None] | None = None
         self.complete = self._length == 0
         self.awaits_invitation = headers.get("expect", "").lower() == "100-continue" and not self.complete
 
@@ -50,7 +48,7 @@ class Body:
             async with _TURNSTILE:
                 await asyncio.sleep(0)
         message = await self._receive()
-        self._in_bulk = len(message.get("body", b"")) > HIGH_WATER_LIMIT
+        self._in_bulk = len(message.get("body", b"")) > 64 * KIB
         self.complete = not message.get("more_body", False)
         return message
 
@@ -69,6 +67,7 @@ class Body:
                     step = max(len(data) - reserved, min(len(data), MIB))
                     self._claim.reserve(step)
                     reserved += step
+        self.watcher = asyncio.create_task(self._watch())
         return data
 
     async def read_aligned(self, offset: int) -> memoryview:
@@ -77,14 +76,16 @@ class Body:
             return memoryview(await self.read())
         self._limit.check(self._length)
         self._claim.reserve(self._length)
-        (data, is_spare), filled = aligned_buffer(self._length, offset), 0
+        buffer = AlignedBuffer(self._length, offset)
         async for chunk in self._chunks():
-            data[filled : filled + len(chunk)] = chunk
-            filled += len(chunk)
-            # This skips the turnstile, so it is for no more bodies at once than there are spares.
-            if is_spare and not self.complete and filled < self._length and self._connection.scheme == "http":
-                self._connection.receive_rest_into(data[filled:])
-        return data
+            buffer.extend(chunk)
+        self.watcher = asyncio.create_task(self._watch())
+        return buffer.contents()
+
+    async def _watch(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.left.set_result(None)
 
     async def discard(self) -> None:
         """Closing on unread data would reset the connection, and the client would never see the reply."""

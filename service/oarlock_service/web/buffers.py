@@ -21,15 +21,32 @@ def _map(size: int) -> mmap.mmap:
 _spare_blocks = [_map(_LARGE), _map(_LARGE)]
 
 
-def aligned_buffer(length: int, offset: int) -> tuple[memoryview, bool]:
-    """`length` bytes, placed so that a tensor at `offset` can be used where it lies; and whether they are a spare."""
-    size = length + _ALIGNMENT
-    if is_spare := bool(_LARGE <= size <= _MAX_KEPT and _spare_blocks):
-        spare = _spare_blocks.pop()
-        spare = spare if len(spare) >= size else _map(size)
-        block = np.frombuffer(spare, np.uint8)
-        weakref.finalize(block, _spare_blocks.append, spare)  # every tensor in the body keeps `block` alive
-    else:
-        block = np.frombuffer(_map(size) if size >= _LARGE else bytearray(size), np.uint8)
-    start = -(block.ctypes.data + offset) % _ALIGNMENT
-    return block.data[start : start + length], is_spare
+class AlignedBuffer:
+    """Room for `capacity` bytes, placed so that a tensor which starts at `offset` can be used where it lies.
+
+    Only what was appended can be read, and a block is wiped before it serves another caller.
+    """
+
+    def __init__(self, capacity: int, offset: int) -> None:
+        size = capacity + _ALIGNMENT
+        if _LARGE <= size <= _MAX_KEPT and _spare_blocks:
+            spare = _spare_blocks.pop()
+            spare = spare if len(spare) >= size else _map(size)
+            block = np.frombuffer(spare, np.uint8)
+            weakref.finalize(block, _keep, spare, size)  # every tensor in the body keeps `block` alive
+        else:
+            block = np.frombuffer(_map(size) if size >= _LARGE else bytearray(size), np.uint8)
+        start = -(block.ctypes.data + offset) % _ALIGNMENT
+        self._room, self._length = block.data[start : start + capacity], 0
+
+    def extend(self, data: bytes) -> None:
+        self._room[self._length : self._length + len(data)] = data
+        self._length += len(data)
+
+    def contents(self) -> memoryview:
+        return self._room[: self._length]
+
+
+def _keep(spare: mmap.mmap, used: int) -> None:
+    np.frombuffer(spare, np.uint8, used).fill(0)
+    _spare_blocks.append(spare)

@@ -1,129 +1,163 @@
-"""uvicorn's HTTP connection, with bounds on headers and slow clients, and a way around its copies of a body."""
+"""uvicorn's HTTP/1.1 connection, within bounds. Only this module touches uvicorn's internals.
+
+h11 parses one request at a time, and treats an upgrade that we decline as an ordinary request.
+"""
 
 import asyncio
-from typing import ClassVar
+import re
+from dataclasses import dataclass, field
+from http import HTTPStatus
 
-import httptools
-from starlette.types import Scope
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import h11
+import orjson
+import uvicorn
+from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.server import ServerState
 
-from oarlock_service.sizes import KIB
+from oarlock_service.sizes import KIB, MIB
 
 MAX_HEADER_BYTES = 64 * KIB
+MAX_HEADERS = 100
+_OWN_BACKLOG, _SHARED_BACKLOG = 16 * KIB, 16 * MIB
 _GRACE_SECONDS = 1
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
 
 
-class Connection(HttpToolsProtocol):
-    patience: ClassVar[float]
+@dataclass
+class Crowd:
+    """What the connections of one server share."""
+
+    limit: int
+    patience: float
     """Seconds to send a request, and to take a reply."""
+    waiting: dict["Connection", None] = field(default_factory=dict)
+    """Those that have no request in progress, from the one that has waited longest."""
+    backlog: int = 0
+    """Bytes of unfinished headers and of pipelined requests, beyond each connection's own allowance."""
 
+
+class Connection(H11Protocol):
     _reading: asyncio.TimerHandle | None = None
     _writing: asyncio.TimerHandle | None = None
-    _in_body = False
-    _header_bytes = 0
+    _in_request = False
+    _backlog = 0
 
-    @staticmethod
-    def of(scope: Scope) -> "Connection":
-        connection: Connection = scope["state"]["connection"]
-        return connection
+    def __init__(self, config: uvicorn.Config, server_state: ServerState, crowd: Crowd) -> None:
+        super().__init__(config, server_state, app_state={})
+        self._crowd = crowd
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.lost: asyncio.Future[None] = self.loop.create_future()
-        self._expect_request_within(self.patience)
+        self.flow = _Flow(self)
+        self._close_after(self._crowd.patience)
+        if len(self.connections) > self._crowd.limit:
+            if not self._crowd.waiting:
+                return self._refuse(503, f"All {self._crowd.limit} connections are in use (--max-connections).")
+            oldest = next(iter(self._crowd.waiting))
+            del self._crowd.waiting[oldest]
+            oldest.transport.abort()
+        self._crowd.waiting[self] = None
+        return None
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self.lost.set_result(None)
-        _cancel(self._reading)
-        _cancel(self._writing)
+        self._crowd.waiting.pop(self, None)
+        self._crowd.backlog -= self._backlog
+        self._backlog = 0
+        for timer in filter(None, (self._reading, self._writing, self.timeout_keep_alive_task)):
+            timer.cancel()
 
     def data_received(self, data: bytes) -> None:
-        # The parser gathers a header or a trailer without limit, so count what it is fed between pieces of body.
-        room = len(data) if self._in_body else MAX_HEADER_BYTES - self._header_bytes
-        self._header_bytes += min(len(data), room)
-        super().data_received(data[:room])
-        if self._header_bytes >= MAX_HEADER_BYTES:
-            self.send_400_response(f"The headers are over the limit of {MAX_HEADER_BYTES} bytes.")
-        elif len(data) > room and not self.transport.is_closing():
-            self.data_received(data[room:])
+        # Neither begins a request, so neither may keep the connection alive.
+        is_blank_line = self.conn.their_state is h11.IDLE and not self._in_request and not data.strip(b"\r\n")
+        if not is_blank_line and self.conn.their_state is not h11.MUST_CLOSE:
+            super().data_received(data)
 
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self.scope["state"]["connection"] = self
-        self._expect_request_within(self.patience + _GRACE_SECONDS)  # the route's own 408 comes first
+    def handle_events(self) -> None:
+        if self.conn.their_state is h11.IDLE and not self._begin_request():
+            return
+        super().handle_events()
+        if self.conn.their_state is not h11.IDLE:
+            self._crowd.waiting.pop(self, None)
+        if self.has_whole_request and self._reading:
+            self._reading.cancel()
+        backlog = max(len(self.conn.trailing_data[0]) - _OWN_BACKLOG, 0)
+        growth, self._backlog = backlog - self._backlog, backlog
+        self._crowd.backlog += growth
+        if growth > 0 and self._crowd.backlog > _SHARED_BACKLOG:
+            self._refuse(503, "Too many long headers and pipelined requests are waiting.")
 
-    def on_headers_complete(self) -> None:
-        self._in_body, self._header_bytes = True, 0
-        super().on_headers_complete()
+    def _begin_request(self) -> bool:
+        """Look at the head before h11 makes objects of it. False if there is nothing to parse."""
+        self.flow.resume_reading()
+        received, _ = self.conn.trailing_data
+        if received.startswith((b"\r", b"\n")):  # RFC 9112 lets blank lines precede a request, and h11 does not.
+            self.conn = h11.Connection(h11.SERVER, MAX_HEADER_BYTES)
+            if received := received.lstrip(b"\r\n"):
+                self.conn.receive_data(received)
+        if received and not self._in_request:
+            self._in_request = True
+            self._close_after(self._crowd.patience + _GRACE_SECONDS)  # the route's own 408 comes first
+        end = _END_OF_HEAD.search(received)
+        length = end.start() if end else len(received)
+        if length >= MAX_HEADER_BYTES or received.count(b"\n", 0, length) > MAX_HEADERS:
+            self._refuse(431, f"The headers are over the limit of {MAX_HEADER_BYTES} bytes or {MAX_HEADERS} lines.")
+            return False
+        return True
 
-    def on_body(self, body: bytes) -> None:
-        self._header_bytes = 0
-        super().on_body(body)
+    @property
+    def has_whole_request(self) -> bool:
+        return self.conn.their_state not in (h11.IDLE, h11.SEND_BODY)
 
-    def on_message_complete(self) -> None:
-        super().on_message_complete()
-        self._in_body, self._header_bytes = False, 0
-        _cancel(self._reading)
-        if not self.pipeline:
-            self.flow.resume_reading()  # or the client's leaving would go unnoticed while its request waits
-
-    def receive_rest_into(self, target: memoryview) -> None:
-        """Have the socket write the rest of the body, which must be exactly this long, straight into `target`.
-
-        The application then receives the body's end, and none of those bytes. Not for TLS.
-        """
-        self.transport.set_protocol(_Landing(self, target))
-
-    def finish_landing(self) -> None:
-        self.transport.set_protocol(self)
-        self.parser = httptools.HttpRequestParser(self)  # the old one still waits for the bytes that went past it
-        self.on_message_complete()
+    def on_response_complete(self) -> None:
+        self._in_request = False
+        if not self.transport.is_closing() and not self.transport.get_write_buffer_size():
+            self._crowd.waiting[self] = None
+        super().on_response_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._writing = self.loop.call_later(self.patience, self.transport.abort)
+        self._writing = self.loop.call_later(self._crowd.patience, self.transport.abort)
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        _cancel(self._writing)
+        if self._writing:
+            self._writing.cancel()
 
     def shutdown(self) -> None:
         if self.cycle is None:  # just accepted: its request is on the way
-            self._expect_request_within(_GRACE_SECONDS)
+            self._close_after(_GRACE_SECONDS)
         else:
             super().shutdown()
 
     def send_400_response(self, msg: str) -> None:
-        body = b'{"error":"%s"}' % msg.encode()
-        head = b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n"
-        self.transport.write(head + b"content-length: %d\r\n\r\n" % len(body) + body)
+        self._refuse(400, msg)
+
+    def _should_upgrade(self) -> bool:
+        return False
+
+    def _refuse(self, status: int, message: str) -> None:
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):  # no other reply has begun
+            body = orjson.dumps({"error": message})
+            lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", "content-type: application/json"]
+            lines += ["retry-after: 1"] * (status == 503) + ["connection: close", f"content-length: {len(body)}"]
+            self.transport.write("\r\n".join([*lines, "", ""]).encode() + body)
         self.transport.close()
 
-    def _expect_request_within(self, seconds: float) -> None:
-        _cancel(self._reading)
-        self._reading = self.loop.call_later(seconds, self.transport.close)
+    def _close_after(self, seconds: float) -> None:
+        if self._reading:
+            self._reading.cancel()
+        self._reading = self.loop.call_later(seconds, self.transport.abort)
 
 
-class _Landing(asyncio.BufferedProtocol):
-    def __init__(self, connection: Connection, target: memoryview) -> None:
-        self._connection, self._rest = connection, target
+class _Flow(FlowControl):
+    """uvicorn resumes reading whenever a route asks for its body. Pipelined requests would then pile up."""
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._rest
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection.transport)
+        self._connection = connection
 
-    def buffer_updated(self, nbytes: int) -> None:
-        self._rest = self._rest[nbytes:]
-        if not self._rest:
-            self._connection.finish_landing()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._connection.connection_lost(exc)
-
-    def resume_writing(self) -> None:
-        self._connection.resume_writing()
-
-
-def _cancel(timer: asyncio.TimerHandle | None) -> None:
-    if timer:
-        timer.cancel()
+    def resume_reading(self) -> None:
+        if self.read_paused and not (self._connection.has_whole_request and self._connection.conn.trailing_data[0]):
+            super().resume_reading()

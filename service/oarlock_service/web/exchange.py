@@ -20,7 +20,6 @@ from oarlock_service.sizes import KIB
 from oarlock_service.trace import Trace
 from oarlock_service.web.body import Body, Limit
 from oarlock_service.web.compression import compress, reply_coding
-from oarlock_service.web.connection import Connection
 from oarlock_service.web.replies import JSON, PartsReply
 
 T = TypeVar("T")
@@ -35,10 +34,9 @@ class Exchange:
     def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
         self.service = service
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        connection = Connection.of(scope)
-        self.trace = Trace(abandoned=connection.lost)
         self.claim = Claim(service.budget)
-        self.body = Body(service, connection, self.headers, receive, self.claim)
+        self.body = Body(service, self.headers, receive, self.claim)
+        self.trace = Trace(abandoned=self.body.left)
         self.model: Model | None = None
         self.model_label: str | None = None
         """Set for inference requests, which are the ones that metrics count. Empty if there is no such model."""

@@ -1,0 +1,171 @@
+"""However a request is framed, its reply is the right one for it, or a refusal."""
+
+import gzip
+import http.client
+import json
+import random
+import socket
+import time
+from contextlib import ExitStack, suppress
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from oarlock_service.web.buffers import AlignedBuffer
+from tests.service.scripted import Script, ScriptedServer
+from tests.service.wire import Pending, occupy, row
+from tests.support.server import binary_request, read_outputs, wait_until
+
+UPGRADE = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABkAAQAAP__"}
+PROBE = b"GET /v2/health/live HTTP/1.1\r\nHost: localhost\r\n\r\n"
+MIB = 2**20
+
+
+class Replies:
+    """The replies of one connection, in order. None once it has ended."""
+
+    def __init__(self, connection):
+        self._file = connection.makefile("rb")
+
+    def next(self):
+        with suppress(ConnectionResetError):
+            while line := self._file.readline():
+                status, headers = int(line.split()[1]), http.client.parse_headers(self._file)
+                if status != 100:
+                    return status, headers, self._file.read(int(headers["content-length"]))
+        return None
+
+
+class Framed:
+    """A request whose every number is its own, so that a byte of another's would show in its answer."""
+
+    def __init__(self, number, length, *, binary=True, upgrade=False, chunked=False, gzipped=False, expect=False):
+        self.x = np.full((1, length), number, np.float32)
+        body, headers = binary_request({"x": self.x})
+        if not binary:
+            entry = {"name": "x", "datatype": "FP32", "shape": self.x.shape, "data": [number] * length}
+            body, headers = json.dumps({"inputs": [entry]}).encode(), {}
+        if gzipped:
+            body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
+        if chunked:
+            pieces = [body[start : start + 70_000] for start in range(0, len(body), 70_000)]
+            body = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""])
+        headers |= {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": len(body)}
+        headers |= (UPGRADE if upgrade else {}) | ({"Expect": "100-continue"} if expect else {})
+        lines = ["POST /v2/models/double/infer HTTP/1.1", "Host: localhost", *(f"{k}: {v}" for k, v in headers.items())]
+        self.head, self.body = "\r\n".join([*lines, "", ""]).encode(), body
+
+    def assert_answered(self, reply):
+        status, headers, body = reply
+        assert status == 200, body
+        np.testing.assert_array_equal(read_outputs(body, headers)["x_out"], 2 * self.x)
+
+
+def test_an_upgrade_that_is_declined_is_an_ordinary_request(scripted):
+    for number in range(1, 4):
+        request = Framed(number, 75_000, upgrade=number > 1)
+        with scripted.connect() as connection:
+            connection.sendall(request.head)
+            wait_until(lambda: scripted.metric("oarlock_requests_in_flight"))
+            connection.sendall(request.body)
+            request.assert_answered(Replies(connection).next())
+
+
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)])
+def test_every_framing_gets_its_own_answer_or_a_refusal(scripted, seeds):
+    for seed in seeds:
+        dice = random.Random(seed)
+        ways = ("binary", "upgrade", "chunked", "gzipped", "expect")
+        # Only the last is large, since a client that pipelines must otherwise read while it writes.
+        lengths = [*dice.choices([1, 300], k=dice.randrange(4)), dice.choice([1, 20_000, 75_000, 200_000])]
+        requests = [
+            Framed(10 * seed + index + 1, length, **{way: dice.random() < 0.5 for way in ways})
+            for index, length in enumerate(lengths)
+        ]
+        gaps = dice.choices([b"", b"", b"\r\n"], k=len(requests))
+        stream = b"".join(gap + each.head + each.body for gap, each in zip(gaps, requests, strict=True))
+        ending = dice.choice(["whole", "whole", "short", "aborted"])
+        if ending != "whole":
+            stream = stream[: -dice.randint(1, len(requests.pop().body))]
+        cuts = [0, *sorted(dice.choices(range(len(stream)), k=3)), len(stream)]
+        with scripted.connect() as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for start, end in pairwise(cuts):
+                connection.sendall(stream[start:end])
+                time.sleep(0.001)
+            if ending == "aborted":
+                continue
+            replies = Replies(connection)
+            for request in requests:
+                request.assert_answered(replies.next())
+            if ending == "short":
+                connection.shutdown(socket.SHUT_WR)
+                assert (reply := replies.next()) is None or reply[0] >= 400, seed
+    wait_until(lambda: scripted.metric("oarlock_request_bytes") == scripted.metric("oarlock_requests_in_flight") == 0)
+
+
+def test_a_buffer_shows_only_what_was_put_in_it():
+    first = AlignedBuffer(MIB, 0)
+    first.extend(b"\xff" * MIB)
+    del first
+    second = AlignedBuffer(MIB, 0)
+    second.extend(b"own")
+    assert second.contents() == b"own"
+    assert bytes(second.contents().obj).count(0xFF) == 0
+
+
+@pytest.mark.parametrize("flood", [PROBE, b"".join(vars(Framed(1, 1))[part] for part in ("head", "body"))])
+def test_pipelined_requests_are_not_read_faster_than_they_are_answered(scripted, scripts, flood):
+    before, sent = scripted.resident_bytes(), 0
+    with occupy(scripted, scripts["double"], "double").socket as connection:
+        connection.settimeout(0.2)
+        for is_held in (True, False):
+            with suppress(TimeoutError):
+                while sent < 64 * MIB:
+                    connection.sendall(flood * 1000)
+                    sent += len(flood) * 1000
+            assert sent < 64 * MIB or not is_held
+            assert scripted.resident_bytes() < before + 16 * MIB
+            scripts["double"].release()
+
+
+@pytest.mark.parametrize(("count", "status"), [(99, 200), (100, 431), (10_000, 431)])
+def test_the_number_of_headers_is_bounded(scripted, count, status):
+    with scripted.connect() as connection:
+        connection.sendall(PROBE[:-2] + b"a:b\r\n" * count + b"\r\n")
+        assert Replies(connection).next()[0] == status
+
+
+def test_unfinished_headers_share_one_bound(scripted):
+    with ExitStack() as stack:
+        connections = [stack.enter_context(scripted.connect()) for _ in range(450)]
+        for connection in connections:
+            connection.sendall(PROBE[:-2] + b"a: " + b"b" * 60_000)
+        assert scripted.http.get("/v2/health/live").status_code == 200
+        assert Replies(connections[-1]).next()[0] == 503
+
+
+def test_a_new_connection_replaces_the_longest_idle_one_or_is_refused(tmp_path):
+    script = Script(tmp_path / "double")
+    with ScriptedServer(script.folder, "--max-connections", 2, "--workers", 2) as server, server.connect() as idle:
+        busy = [occupy(server, script, "double") for _ in range(2)]
+        assert idle.recv(1) == b""
+        with server.connect() as third:
+            status, _, body = Replies(third).next()
+        assert status == 503 and b"--max-connections" in body
+        script.release()
+        assert [each.answer() for each in busy] == [[[0]], [[0]]]
+        assert Pending(server, "double", row(1)).answer() == [[2]]
+
+
+@pytest.mark.parametrize("with_the_request", [True, False])
+def test_a_stray_line_break_does_not_keep_a_connection_alive(tmp_path, with_the_request):
+    script = Script(tmp_path / "double")
+    with ScriptedServer(script.folder, env={"KEEP_ALIVE_SECONDS": "0.2"}) as server, server.connect() as connection:
+        connection.sendall(PROBE + b"\r\n" * with_the_request)
+        replies = Replies(connection)
+        assert replies.next()[0] == 200
+        with suppress(OSError):
+            connection.sendall(b"\r\n")
+        assert replies.next() is None
