@@ -31,9 +31,9 @@ from benchmarks.harness.worker import Inputs, Run
 from oarlock.backends.cuda.backend import CudaBackend
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.stream import CudaStream
+from oarlock.executor import Executor
 from oarlock.loading import load_executor, load_program, optimize
 from oarlock.program.evaluation import Evaluator
-from oarlock.runtime.executor import Executor
 from oarlock.runtime.pool import POOL
 from oarlock.runtime.steps import Label
 

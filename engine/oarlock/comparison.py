@@ -12,12 +12,12 @@ import numpy as np
 
 from oarlock.backends import select_backend
 from oarlock.errors import DeadlineError, InputError
+from oarlock.executor import Executor, TensorSpec
 from oarlock.loading import blaming, example_inputs, load_program, optimize
 from oarlock.passes.probing import probed
+from oarlock.planning.backend import Backend
 from oarlock.program.graph import Program
 from oarlock.program.values import Array
-from oarlock.runtime.device import Backend
-from oarlock.runtime.executor import Executor, TensorSpec
 
 Shapes = dict[str, tuple[int, ...]]
 

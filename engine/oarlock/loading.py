@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from oarlock.errors import DeadlineError, DeviceError, InputError, ModelError, TooLargeError
+from oarlock.executor import Executor
 from oarlock.formats import read_program
 from oarlock.formats.config import ENGINES, read_config
 from oarlock.formats.refusal import refuse_unsupported
 from oarlock.passes.pipeline import REQUIRED, PassReport, optimizations, run_passes
 from oarlock.passes.placement import placing
+from oarlock.planning.backend import Backend
+from oarlock.planning.launching import External
+from oarlock.planning.rows import rows_are_independent
 from oarlock.program.graph import Op, Program
 from oarlock.program.values import Array
-from oarlock.runtime.device import Backend
-from oarlock.runtime.executor import Executor
-from oarlock.runtime.external import External
 from oarlock.runtime.memory import Space
-from oarlock.runtime.rows import rows_are_independent
 
 _WARM_UP_SECONDS = 10.0
 _WARM_UP_STEPS = 16

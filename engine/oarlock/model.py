@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from oarlock.backends import select_backend
 from oarlock.errors import InputError
+from oarlock.executor import Executor
 from oarlock.loading import choose_engine, load_executor
 from oarlock.program.values import Array, DType
-from oarlock.runtime.executor import Executor
 
 
 class Model:

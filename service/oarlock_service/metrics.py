@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 from prometheus_client.registry import Collector
 
 from oarlock.backends import Backend
-from oarlock.runtime.executor import Result
+from oarlock.executor import Outcome
 from oarlock.runtime.pool import POOL
 from oarlock_service.memory import Budget
 from oarlock_service.repository.store import Repository, State
@@ -60,7 +60,7 @@ def count_request(model: str, status: int, seconds: float, trace: Trace) -> None
             _series(STAGE_SECONDS, model, stage).observe(spent)
 
 
-def count_run(model: str, requests: int, result: Result) -> None:
+def count_run(model: str, requests: int, result: Outcome) -> None:
     _series(BATCH_SIZE, model).observe(requests)
     _series(TRANSFERRED_BYTES, model).inc(result.transferred_bytes)
     _series(OUT_OF_RANGE, model).inc(requests * result.out_of_range)

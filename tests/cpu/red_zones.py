@@ -8,10 +8,10 @@ import ctypes
 import os
 
 from oarlock.backends import native
+from oarlock.planning import assembly
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import ceildiv
-from oarlock.runtime import assembly
-from oarlock.runtime.segment import Segment
+from oarlock.runtime.plan import Segment
 
 GAP = 512
 _process = ctypes.CDLL(None)

@@ -4,13 +4,13 @@ import numpy as np
 
 from oarlock.backends import select_backend
 from oarlock.backends.cpu.backend import CpuBackend
+from oarlock.executor import Executor
 from oarlock.loading import optimize
 from oarlock.ops.convolution import Conv
 from oarlock.ops.movement import Slice, Transpose
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import constant
-from oarlock.runtime.executor import Executor
 from oarlock.runtime.steps import HostCall
 
 

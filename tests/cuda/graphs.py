@@ -4,6 +4,7 @@ import numpy as np
 
 from oarlock.backends import select_backend
 from oarlock.backends.cuda.backend import CudaBackend
+from oarlock.executor import Executor
 from oarlock.ops.convolution import Conv
 from oarlock.ops.elementwise import Unary
 from oarlock.ops.epilogue import Epilogue
@@ -13,7 +14,6 @@ from oarlock.passes.placement import placing
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import constant
-from oarlock.runtime.executor import Executor
 from oarlock.runtime.steps import HostCall
 from tests.cuda.support import answer, steps_of
 

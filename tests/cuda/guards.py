@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.backends.cuda.memory import DeviceAllocator
+from oarlock.planning import assembly
+from oarlock.planning.launching import View
 from oarlock.program.layout import Layout
 from oarlock.program.sizes import ceildiv
-from oarlock.runtime import assembly
-from oarlock.runtime.kernels import View
 from oarlock.runtime.memory import ALIGNMENT, Space
 from tests.cuda.double.memory import POISON
 

@@ -5,8 +5,8 @@ import numpy as np
 
 from oarlock.backends.cuda import gpu
 from oarlock.backends.cuda.compiler import compile_module
+from oarlock.executor import Executor
 from oarlock.loading import load_program, optimize
-from oarlock.runtime.executor import Executor
 from tests.support.programs import ProgramBuilder
 
 REAL_GPU = os.environ.get("OARLOCK_TEST_GPU")

@@ -9,7 +9,7 @@ import pytest
 
 from oarlock.backends.cuda.backend import CudaBackend, planning_backend
 from oarlock.loading import load_executor
-from oarlock.runtime.segment import Segment
+from oarlock.runtime.plan import Segment
 from oarlock.runtime.steps import HostCall, Wait
 from tests.cuda.support import REAL_GPU, load_cold
 

@@ -1,9 +1,9 @@
 import pytest
 
 from oarlock.backends import select_backend
+from oarlock.executor import Executor
 from oarlock.loading import optimize
 from oarlock.passes.pipeline import FUSIONS, REQUIRED, run_passes
-from oarlock.runtime.executor import Executor
 from tests.support.random_programs import assert_close, interpret, random_case
 
 SEEDS = [*range(30), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(30, 300))]

@@ -10,6 +10,7 @@ import pytest
 import oarlock
 from oarlock.backends import select_backend
 from oarlock.errors import DeadlineError
+from oarlock.executor import Executor
 from oarlock.loading import load_executor, optimize
 from oarlock.ops import control
 from oarlock.ops.arrays import ArrayLength, ArrayWrite, NewArray
@@ -18,12 +19,11 @@ from oarlock.ops.indexing import SetSlice
 from oarlock.ops.linear import MatMul
 from oarlock.ops.movement import Concat, Expand, Reshape, Transpose
 from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.planning.rows import rows_are_independent
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import FLOAT32, INT64, constant
-from oarlock.runtime.executor import Executor
 from oarlock.runtime.pool import POOL
-from oarlock.runtime.rows import rows_are_independent
 from tests.support.programs import ProgramBuilder
 
 

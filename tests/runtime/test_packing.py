@@ -3,11 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
+from oarlock.planning.launching import Buffer
+from oarlock.planning.memory_plan import pack
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import Symbol
-from oarlock.runtime.kernels import Buffer
 from oarlock.runtime.memory import ALIGNMENT, Space
-from oarlock.runtime.packing import pack
 
 H, W = Symbol("h", 640), Symbol("w", 640)
 

@@ -7,7 +7,7 @@ import pytest
 from oarlock.errors import BusyError, DeadlineError, TooLargeError
 from oarlock.runtime import pool as pool_module
 from oarlock.runtime.memory import HOST_ALLOCATOR as HOST
-from oarlock.runtime.pool import POOL, Pool
+from oarlock.runtime.pool import POOL, ScopePool
 from tests.support.server import wait_until
 
 MIB = 1 << 20
@@ -15,7 +15,7 @@ MIB = 1 << 20
 
 @pytest.fixture
 def pool():
-    pool = Pool()
+    pool = ScopePool()
     pool.set_limits(host=10 * MIB)
     return pool
 

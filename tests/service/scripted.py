@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from oarlock.errors import BusyError, DeviceError, InputError, ModelError
-from oarlock.runtime.executor import Result
+from oarlock.executor import Outcome
 from tests.support.server import Server, wait_until
 
 POISON, FAULT, NO_MEMORY, BUG = -1, -2, -3, -4
@@ -82,7 +82,7 @@ class _Executor:
             for spec, tensor in zip(self.outputs, call.inputs, strict=True)
         }
         times = {"transfer_seconds": 0.001, "compute_seconds": 0.002, "device_seconds": 0.25}
-        return Result(outputs=outputs, transferred_bytes=first.nbytes, **times)
+        return Outcome(outputs=outputs, transferred_bytes=first.nbytes, **times)
 
     def _fail_on_cue(self, tensor):
         if FAULT in tensor:

@@ -13,7 +13,7 @@ from oarlock.backends import select_backend
 from oarlock.loading import load_executor, load_program
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.subgraphs.executor import delegate
-from oarlock.subgraphs.ranges import Range
+from oarlock.subgraphs.ranges import SizeRange
 from oarlock.subgraphs.session import TENSORRT, tensorrt_options
 from tests.subgraphs.autoscan import GPU
 from tests.support.programs import ProgramBuilder
@@ -53,7 +53,7 @@ def test_subgraphs_are_the_largest_that_make_no_cycle_and_get_their_ranges_from_
     assert [(op.origin.type, reason) for op, reason in delegation.refusals.items()] == [
         ("cumsum", "it has no converter")
     ]
-    halved = [Range(1, 1, 2), Range(3, 3, 3), Range(4, 8, 16), Range(4, 8, 16)]
+    halved = [SizeRange(1, 1, 2), SizeRange(3, 3, 3), SizeRange(4, 8, 16), SizeRange(4, 8, 16)]
     assert list(profiles[1].values()) == [halved, halved]
 
 
@@ -85,7 +85,7 @@ def test_requests_outside_the_range_run_natively_from_any_thread(tmp_path):
 def test_paddles_own_ranges_are_read(tmp_path):
     shapes = "{x: [[1, 3, 2, 2], [1, 3, 4, 4], [1, 3, 6, 6]]}"
     (tmp_path / "inference.yml").write_text(f"Hpi: {{backend_configs: {{tensorrt: {{dynamic_shapes: {shapes}}}}}}}")
-    assert next(iter(planned(diamond(tmp_path, ""))[1][0].values()))[2] == Range(2, 4, 6)
+    assert next(iter(planned(diamond(tmp_path, ""))[1][0].values()))[2] == SizeRange(2, 4, 6)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_tensorrt_is_never_silently_replaced(tmp_path, monkeypatch):
 
 def test_tensorrt_gets_a_profile_and_a_cache_that_other_weights_do_not_share(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    profile = {"t0": [Range(1, 2, 4), Range(3, 3, 3)], "t1": [Range(5, 6, 7)]}
+    profile = {"t0": [SizeRange(1, 2, 4), SizeRange(3, 3, 3)], "t1": [SizeRange(5, 6, 7)]}
     options = tensorrt_options(b"model", profile, half=True)
     assert [options[f"trt_profile_{word}_shapes"] for word in ("min", "opt", "max")] == [
         "t0:1x3,t1:5",

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from oarlock.errors import DeviceError
-from oarlock.runtime.device import Backend
+from oarlock.planning.backend import Backend
 
 __all__ = ["Backend", "select_backend"]
 

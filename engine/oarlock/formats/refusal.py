@@ -5,8 +5,8 @@ from pathlib import Path
 
 from oarlock.errors import ModelError
 from oarlock.formats.files import find_program
+from oarlock.formats.lowering.namespace import UNKNOWN_OP
 from oarlock.formats.lowering.registry import find_entry
-from oarlock.formats.lowering.scope import UNKNOWN_OP
 from oarlock.formats.parameters import QUANTISED_ADVICE, some
 from oarlock.formats.records import PaddleProgram
 from oarlock.ops.unsupported import Unsupported

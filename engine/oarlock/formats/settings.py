@@ -45,7 +45,7 @@ def read_small_file(path: Path) -> bytes:
     return content
 
 
-def read_settings(path: Path) -> "Settings":
+def read_settings(path: Path) -> "Section":
     content = read_small_file(path)
     try:
         depth = 0
@@ -60,18 +60,18 @@ def read_settings(path: Path) -> "Settings":
         raise ModelError(f"{path}{line}: not valid YAML: {cause}") from error
     except yaml.reader.ReaderError as error:
         raise ModelError(f"{path}: not UTF-8 text: {error.reason} at byte {error.position}") from error
-    return Settings.of(document, str(path))
+    return Section.of(document, str(path))
 
 
 @dataclass(frozen=True)
-class Settings:
+class Section:
     """One YAML mapping. A key that is absent or null reads as the default; a wrong value raises ModelError."""
 
     values: dict[str, Any]
     place: str
 
     @classmethod
-    def of(cls, value: object, place: str) -> "Settings":
+    def of(cls, value: object, place: str) -> "Section":
         if value is None or value in _NULLS:
             return cls({}, place)
         if not isinstance(value, dict):
@@ -85,15 +85,15 @@ class Settings:
         found = f"not {_brief.repr(self.values[key])}" if key in self else "and is missing"
         raise ModelError(f"{self.place}: {key} must be {expected}, {found}")
 
-    def section(self, key: str) -> "Settings":
-        return Settings.of(self.values.get(key), f"{self.place}: {key}")
+    def section(self, key: str) -> "Section":
+        return Section.of(self.values.get(key), f"{self.place}: {key}")
 
-    def sections(self, key: str) -> list["Settings"]:
+    def sections(self, key: str) -> list["Section"]:
         if key not in self:
             return []
         if not isinstance(self.values[key], list):
             self.refuse(key, "a list")
-        return [Settings.of(item, f"{self.place}: {key}[{index}]") for index, item in enumerate(self.values[key])]
+        return [Section.of(item, f"{self.place}: {key}[{index}]") for index, item in enumerate(self.values[key])]
 
     def text(self, key: str, default: str = "") -> str:
         value = self.values[key] if key in self else default

@@ -66,7 +66,7 @@ class Softmax(Operator):
 
 
 @dataclass(frozen=True)
-class Scan(Operator):
+class Accumulate(Operator):
     """Running totals along an axis, each including its own element."""
 
     kind: Literal["sum", "prod", "max", "min", "logsumexp"]

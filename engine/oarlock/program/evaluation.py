@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import cast
 
-from oarlock.program.sizes import Atom, Call, Expr, Size, Symbol, symbols_in
+from oarlock.program.sizes import Applied, Atom, Expr, Size, Symbol, symbols_in
 
 _SOURCE = {
     "floordiv": "{0} // {1} if {1} else 0",
@@ -55,14 +55,14 @@ class Evaluator:
         return self.function(*[known[symbol] for symbol in self.symbols])
 
 
-def _calls_in(sizes: list[Size]) -> list[Call]:
+def _calls_in(sizes: list[Size]) -> list[Applied]:
     """Every call under the sizes. An atom is younger than its arguments, so age gives an order of evaluation."""
-    found: set[Call] = set()
+    found: set[Applied] = set()
     pending = list(sizes)
     while pending:
         if isinstance(size := pending.pop(), Expr):
             for atom in (atom for atoms in size.terms for atom in atoms):
-                if isinstance(atom, Call) and atom not in found:
+                if isinstance(atom, Applied) and atom not in found:
                     found.add(atom)
                     pending += atom.arguments
     return sorted(found, key=lambda call: call.serial)

@@ -33,7 +33,7 @@ _MAX_TERMS, _MAX_DEGREE, _MAX_MAGNITUDE = 4096, 64, 2**256
 
 _serials = itertools.count()
 _interning = threading.Lock()
-_atoms: WeakValueDictionary[object, Call] = WeakValueDictionary()
+_atoms: WeakValueDictionary[object, Applied] = WeakValueDictionary()
 _expressions: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 
 
@@ -63,7 +63,7 @@ class Symbol(Atom):
         return self.name
 
 
-class Call(Atom):
+class Applied(Atom):
     """One of FUNCTIONS applied to sizes."""
 
     def __init__(self, function: Function, arguments: Shape, low: float, high: float) -> None:
@@ -263,7 +263,7 @@ def _call(function: Function, arguments: Shape, low: float, high: float) -> Size
     key = (function, frozenset(arguments) if function in ("min", "max") else arguments)
     with _interning:
         if (atom := _atoms.get(key)) is None:
-            atom = _atoms[key] = Call(function, arguments, low, high)
+            atom = _atoms[key] = Applied(function, arguments, low, high)
     return _polynomial({(atom,): 1})
 
 
@@ -307,7 +307,7 @@ def _divide_by_constant(a: Expr, divisor: int) -> Size:
     divisor, constant = divisor // common, constant // common
     varying = _polynomial({atoms: factor // common for atoms, factor in rest.items()})
     inner = _lone_atom(varying)
-    if isinstance(inner, Call) and inner.function == "floordiv" and isinstance(first := inner.arguments[1], int):
+    if isinstance(inner, Applied) and inner.function == "floordiv" and isinstance(first := inner.arguments[1], int):
         # Two strides of 2 and one of 4 then give the same expression.
         return quotient + floordiv(inner.arguments[0] + constant * first, first * divisor)
     dividend = varying + constant

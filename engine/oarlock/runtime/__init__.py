@@ -1,1 +1,1 @@
-"""Plans a program once, on symbols, and runs it at any size in scopes leased from one pool."""
+"""For a request: runs a plan at its sizes, in a scope leased from the one pool."""

@@ -35,7 +35,7 @@ def usable(held: Any) -> Any:
     return held.usable() if isinstance(held, Misfit) else held
 
 
-class Binding:
+class Binder:
     def __init__(self, values: Sequence[Value], symbols: Sequence[Symbol]) -> None:
         self.values = tuple(values)
         unread = set(symbols)

@@ -1,26 +1,88 @@
-"""Cuts a program's blocks into stages: segments, and between them the ops whose sizes depend on data."""
+"""What planning leaves for a request: segments, whose sizes are known when they start, and the ops between them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
-from oarlock.ops.control import Scan, While
-from oarlock.ops.movement import Concat, Expand
-from oarlock.program.builder import is_dynamic
+import numpy as np
+
+from oarlock.errors import TooLargeError
 from oarlock.program.evaluation import Evaluator
-from oarlock.program.graph import Block, Op, Origin, Program
-from oarlock.program.operator import Alias, Operator, Update
-from oarlock.program.rules import Guard, Rules
-from oarlock.program.sizes import Expr, Symbol, less, maximum, product
-from oarlock.program.values import MAX_EXTENT, Value
-from oarlock.runtime.binding import Binding
+from oarlock.program.graph import Origin
+from oarlock.program.operator import Operator
+from oarlock.program.sizes import Expr, Symbol
+from oarlock.program.values import Array, Value
+from oarlock.runtime.binding import Binder
 from oarlock.runtime.checks import Checks
-from oarlock.runtime.device import Backend
-from oarlock.runtime.segment import Segment
-from oarlock.runtime.segment_planner import SegmentPlanner, Shared
-from oarlock.runtime.weights import Weights
+from oarlock.runtime.memory import Allocator, Region
+from oarlock.runtime.steps import Context, Place, Step, Traffic
+
+
+@dataclass(frozen=True)
+class Records:
+    """The launch records, as 8-byte words with two kinds of hole: sizes, and the bases of addresses."""
+
+    template: Array
+    size_holes: Array
+    size_sources: Array
+    address_holes: Array
+    address_bases: Array
+    size_count: int
+    """How many of the table's first entries the holes draw on."""
+
+    def filled(self, table: Sequence[int], bases: Sequence[Region]) -> Array:
+        if not self.template.size:
+            return self.template
+        try:
+            sizes = np.fromiter(table, np.int64, self.size_count)
+        except OverflowError:
+            raise TooLargeError("a tensor would have more elements than any machine can hold") from None
+        words = self.template.copy()
+        words[self.size_holes] = sizes[self.size_sources]
+        words[self.address_holes] += np.array([base.address for base in bases], np.int64)[self.address_bases]
+        return words
+
+
+@dataclass(frozen=True)
+class Sized:
+    """A segment evaluated for one request. `table` holds every offset and launch argument that depends on it."""
+
+    table: Sequence[int]
+    needs: Mapping[Allocator, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """Its bases are, in order: a region of each allocator's arena, the imports, the stream's status, and constants.
+
+    Its table of sizes starts with those arenas' sizes.
+    Imports and exports are pairs of a value and whether it is on the device.
+    """
+
+    checks: Checks
+    table: Evaluator
+    records: Records
+    steps: tuple[Step, ...]
+    allocators: tuple[Allocator, ...]
+    imports: tuple[tuple[Value, bool], ...]
+    constants: tuple[Region, ...]
+    exports: Mapping[tuple[Value, bool], Place]
+    symbols: tuple[Symbol, ...]
+
+    def evaluate(self, sizes: Mapping[Symbol, int]) -> Sized:
+        """InferShape: integer arithmetic only."""
+        self.checks.enforce(sizes)
+        table = self.table(sizes)
+        return Sized(table, dict(zip(self.allocators, table, strict=False)))
+
+    def run(self, sized: Sized, bases: list[Region], traffic: Traffic) -> Context:
+        bases.append(Region(traffic.stream.status_address, None))
+        words = self.records.filled(sized.table, bases)
+        context = Context(sized.table, [*bases, *self.constants], words.ctypes.data if words.size else 0, traffic)
+        for step in self.steps:
+            step.run(context)
+        return context
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +92,7 @@ class DynamicStage:
     operator: Operator
     origin: Origin
     inputs: tuple[Value, ...]
-    outputs: Binding
+    outputs: Binder
     symbols: tuple[Symbol, ...]
     checks: Checks
     sizes: tuple[Expr, ...]
@@ -42,7 +104,7 @@ class DynamicStage:
 class Plan:
     """`overwritten` are the positions of the carried values that a loop's step updates in place."""
 
-    parameters: Binding
+    parameters: Binder
     stages: tuple[Segment | DynamicStage, ...]
     results: tuple[Value, ...]
     overwritten: tuple[int, ...]
@@ -53,75 +115,3 @@ class Plan:
                 yield stage
             else:
                 yield from (segment for block in stage.blocks for segment in block.segments())
-
-
-def plan_program(program: Program, backend: Backend, weights: Weights) -> tuple[Plan, Checks]:
-    """The plan, and the guards that the inputs' shapes decide alone, which the plan therefore leaves out."""
-    body = program.body
-    plain = {*body.results}
-    for op in filter(is_dynamic, body.walk()):
-        plain.update(op.inputs, *(block.results for block in op.blocks))
-    inputs = frozenset(body.symbols)
-    entry = Checks(guard for op in body.ops for guard in op.guards if guard.symbols <= inputs)
-    planner = _Planner(Shared(backend, weights, program.channels_last, plain), entry)
-    return planner.plan(body, carried=0), entry
-
-
-class _Planner:
-    def __init__(self, shared: Shared, entry: Checks) -> None:
-        self._shared = shared
-        self._checked = {guard.condition for guard in entry.guards}
-
-    def plan(self, block: Block, carried: int) -> Plan:
-        chains = {index: chain for index in range(carried) if (chain := _update_chain(block, index))}
-        overwritable = {value for chain in chains.values() for value in chain} | _dead_after_use(block)
-        groups = [list(ops) for _, ops in groupby(block.ops, lambda op: op if is_dynamic(op) else None)]
-        last_reader = {value: index for index, ops in enumerate(groups) for op in ops for value in op.reads}
-        last_reader |= dict.fromkeys(block.results, len(groups))
-        stages: list[Segment | DynamicStage] = []
-        for index, ops in enumerate(groups):
-            if is_dynamic(ops[0]):
-                stages.append(self._dynamic_stage(ops[0]))
-            else:
-                exported = [value for op in ops for value in op.outputs if last_reader.get(value, index) > index]
-                stages.append(SegmentPlanner(self._shared, ops, overwritable).plan(exported, self._checks(ops)))
-        return Plan(Binding(block.parameters, block.symbols), tuple(stages), block.results, tuple(chains))
-
-    def _dynamic_stage(self, op: Op) -> DynamicStage:
-        operator = op.operator
-        carried = operator.state_count if isinstance(operator, Scan) else len(op.inputs) * isinstance(operator, While)
-        blocks = tuple(self.plan(block, carried) for block in op.blocks)
-        outputs, sizes = Binding(op.outputs, op.symbols), tuple(operator.sizes())
-        checks = self._checks([op])
-        return DynamicStage(
-            operator, op.origin, op.inputs, outputs, op.symbols, checks, sizes, Evaluator(sizes), blocks
-        )
-
-    def _checks(self, ops: Sequence[Op]) -> Checks:
-        guards = (guard for op in ops for guard in (*op.guards, *_extent_guards(op)))
-        return Checks(guard for guard in guards if guard.condition not in self._checked)
-
-
-def _extent_guards(op: Op) -> list[Guard]:
-    """An expansion takes no memory, so no budget stops one that would take hours to read."""
-    rules = Rules(op.origin)
-    if isinstance(op.operator, Expand):
-        extent = product([maximum(size, 1) for size in op.output.shape])
-        rules.require(less(extent, MAX_EXTENT), "a tensor of shape {} is too large", op.output.shape)
-    return rules.guards
-
-
-def _dead_after_use(block: Block) -> set[Value]:
-    """Values in memory of their own that one op reads once. A concatenation's memory is also that of its parts."""
-    owners = (op for op in block.ops if not isinstance(op.operator, Alias | Concat) and not is_dynamic(op))
-    return {value for op in owners for value in op.outputs if block.uses[value] == 1}
-
-
-def _update_chain(block: Block, index: int) -> list[Value]:
-    """The values from a parameter to its result, if updates alone lie between and nothing else can share its memory."""
-    chain, result = [block.parameters[index]], block.results[index]
-    for op in block.ops:
-        if isinstance(op.operator, Update) and op.inputs[0] is chain[-1] and block.uses[chain[-1]] == 1:
-            chain.append(op.output)
-    shared = any(result in op.reads for op in block.ops if isinstance(op.operator, Alias) or is_dynamic(op))
-    return chain[:-1] if chain[-1] is result and block.results.count(result) == 1 and not shared else []

@@ -37,7 +37,7 @@ class PoolStats:
 class Reservation:
     """Budget set aside for memory that the pool does not allocate."""
 
-    def __init__(self, pool: Pool, space: Space, nbytes: int, lasting: bool) -> None:
+    def __init__(self, pool: ScopePool, space: Space, nbytes: int, lasting: bool) -> None:
         self._pool, self.space, self.nbytes, self.lasting = pool, space, nbytes, lasting
 
     def release(self) -> None:
@@ -50,7 +50,7 @@ class Reservation:
         self.release()
 
 
-class Pool:
+class ScopePool:
     """Scopes belong here and never to a thread, so threads can come and go without leaving anything behind."""
 
     def __init__(self) -> None:
@@ -73,7 +73,7 @@ class Pool:
             self._changed.notify_all()
 
     def reserve(self, nbytes: int, space: Space = Space.HOST, *, lasting: bool = False) -> Reservation:
-        """Never waits. What is `lasting`, as weights are, counts against every request's chance of ever fitting."""
+        """Never waits. What is `lasting`, as weights are, lowers the most that any request can ever be given."""
         with self._changed:
             self._claim(_budget_of(space), nbytes)
             self._reserved[space] += nbytes
@@ -168,13 +168,10 @@ class Pool:
             self._idle.remove(scope)
         try:
             self._grow(scope, needs)
-        except BusyError:
+        except BaseException as error:
             scope.free()
-            if self._leased:
+            if isinstance(error, BusyError) and self._leased:
                 return None
-            raise
-        except BaseException:
-            scope.free()
             raise
         self._leased.add(scope)
         return scope
@@ -239,5 +236,5 @@ def _physical_memory() -> float:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-POOL = Pool()
+POOL = ScopePool()
 POOL.survive_forks()

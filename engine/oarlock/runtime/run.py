@@ -17,10 +17,9 @@ from oarlock.program.values import Array, Value
 from oarlock.runtime.binding import original, usable
 from oarlock.runtime.loop import Loop, empty_in
 from oarlock.runtime.memory import Region
-from oarlock.runtime.plan import DynamicStage, Plan
+from oarlock.runtime.plan import DynamicStage, Plan, Segment, Sized
 from oarlock.runtime.pool import POOL
 from oarlock.runtime.scope import Scope
-from oarlock.runtime.segment import Segment, Sized
 from oarlock.runtime.steps import Label, Traffic
 
 Evaluations = dict[Segment, tuple[list[int], Sized]]
@@ -61,11 +60,12 @@ class Run(ExitStack):
     def _held(self, value: Value) -> Any:
         return self._on_host[value] if value.data is None else np.asarray(value.data, order="C")
 
+    def _region(self, value: Value, on_device: bool) -> Region:
+        array = None if on_device else usable(self._on_host[value])
+        return Region(self._on_device[value] if array is None else array.ctypes.data, array)
+
     def _segment(self, segment: Segment) -> None:
-        imports = [
-            Region(self._on_device[value], None) if on_device else _region(usable(self._on_host[value]))
-            for value, on_device in segment.imports
-        ]
+        imports = [self._region(value, on_device) for value, on_device in segment.imports]
         key = [self.sizes[symbol] for symbol in segment.symbols]
         last_key, sized = self._evaluations.get(segment, (None, None))
         if sized is None or last_key != key:
@@ -160,7 +160,7 @@ class Run(ExitStack):
         return loop.carry(results)
 
     def _let_others_run(self) -> None:
-        """Tiny launches drop the GIL too briefly for a waiting thread to wake, yet so often that it never insists."""
+        """Sleep now and then. Short launches retake the GIL before a waiting thread wakes, which would starve it."""
         if time.monotonic() - self._last_pause > _SECONDS_BETWEEN_PAUSES:
             time.sleep(1e-6)
             self._last_pause = time.monotonic()
@@ -179,10 +179,6 @@ class Run(ExitStack):
     def _check_deadline(self) -> None:
         if self._deadline is not None and time.monotonic() > self._deadline:
             raise DeadlineError("the deadline passed while the model ran")
-
-
-def _region(array: Array) -> Region:
-    return Region(array.ctypes.data, array)
 
 
 def _is_true(condition: Any, stage: DynamicStage) -> bool:

@@ -6,8 +6,8 @@ from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from oarlock.errors import BusyError, TooLargeError
-from oarlock.runtime.device import Backend, Stream
 from oarlock.runtime.memory import ALIGNMENT, HOST_ALLOCATOR, Allocator, Chunk, Region
+from oarlock.runtime.stream import Stream
 
 _SMALLEST_CHUNK = 256 << 10
 
@@ -93,17 +93,12 @@ class Arenas(dict[Allocator, Arena]):
 class Scope:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._streams: WeakKeyDictionary[Backend, Stream] = WeakKeyDictionary()
+        self.streams: WeakKeyDictionary[object, Stream] = WeakKeyDictionary()
         self.arenas = Arenas(budget)
         self.step_scopes: list[Arenas] = []
         self.idle_since = 0.0
         self.array_bytes = 0
         """What the run's tensor arrays hold, outside the arenas."""
-
-    def stream(self, backend: Backend) -> Stream:
-        if backend not in self._streams:
-            self._streams[backend] = backend.new_stream()
-        return self._streams[backend]
 
     def step_pair(self, depth: int) -> list[Arenas]:
         """A loop's two step scopes. A step reads what the last one left in the other, however many there are."""

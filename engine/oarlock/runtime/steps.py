@@ -15,9 +15,8 @@ from oarlock.program.graph import Origin
 from oarlock.program.operator import Operator, Update
 from oarlock.program.sizes import Expr, Size
 from oarlock.program.values import Array, DType, bound_empty
-from oarlock.runtime.device import Stream
-from oarlock.runtime.external import Function, Tensor
 from oarlock.runtime.memory import Region
+from oarlock.runtime.stream import Function, Stream, Tensor
 
 
 @dataclass(frozen=True)

@@ -8,23 +8,24 @@ import numpy as np
 from oarlock.passes.fold_constants import fold_constants
 from oarlock.passes.pipeline import PassReport, run_passes
 from oarlock.passes.simplify import simplify
+from oarlock.planning.launching import External
 from oarlock.program.graph import Op, Origin, Program
 from oarlock.program.sizes import Expr, Size, at_least, symbols_in
 from oarlock.program.values import Value
-from oarlock.runtime.external import External, Function
+from oarlock.runtime.stream import Function
 from oarlock.subgraphs.fragment import Fragment, Names, serialize
 from oarlock.subgraphs.partition import partition
-from oarlock.subgraphs.ranges import Range, Ranges, carried_range
+from oarlock.subgraphs.ranges import Ranges, SizeRange, carried_range
 from oarlock.subgraphs.teller import tell
 
-Build = Callable[[bytes, dict[str, list[Range]]], Function]
+Build = Callable[[bytes, dict[str, list[SizeRange]]], Function]
 """Makes an engine from an ONNX model and the ranges of its inputs."""
 
 
 @dataclass(frozen=True)
 class Subgraph:
     ops: tuple[Op, ...]
-    inputs: dict[Value, list[Range | None]]
+    inputs: dict[Value, list[SizeRange | None]]
 
 
 class Delegation:
@@ -81,10 +82,10 @@ class Delegation:
         return Op(operator, tuple(inputs), outputs, Origin("subgraph", str(len(self.subgraphs))), guards)
 
 
-def _within(size: Size, range_: Range) -> list[Size]:
+def _within(size: Size, range_: SizeRange) -> list[Size]:
     return [at_least(size, range_.least), at_least(range_.most, size)]
 
 
-def _pinned(size: Size, range_: Range | None) -> Size:
+def _pinned(size: Size, range_: SizeRange | None) -> Size:
     """TensorRT must know a convolution's channels, so a size that cannot vary is declared as a number."""
     return range_.least if isinstance(size, Expr) and range_ and range_.least == range_.most else size

@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from oarlock.errors import InputError, ModelError
+from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome
 from oarlock.formats.config import read_config
 from oarlock.passes.pipeline import PassReport
+from oarlock.planning.backend import Backend
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Program
 from oarlock.program.values import Array
 from oarlock.runtime.checks import Checks
-from oarlock.runtime.device import Backend
-from oarlock.runtime.executor import MAX_LOOP_STEPS, Call, Executor, Result
-from oarlock.runtime.external import Function
 from oarlock.runtime.pool import POOL, Reservation
 from oarlock.runtime.steps import Observer
+from oarlock.runtime.stream import Function
 from oarlock.subgraphs.delegation import Build, Delegation
 from oarlock.subgraphs.ranges import corners, declared_ranges, input_ranges
 from oarlock.subgraphs.session import Profile, Session, provider_for, require_provider
@@ -84,7 +84,7 @@ class EngineExecutor(Executor):
         deadline: float | None = None,
         max_loop_steps: int = MAX_LOOP_STEPS,
         observer: Observer | None = None,
-    ) -> Result:
+    ) -> Outcome:
         if self._delegated and not call.out_of_range:
             return self._delegated.execute(call, deadline, max_loop_steps, observer)
         return replace(super().execute(call, deadline, max_loop_steps, observer), out_of_range=True)

@@ -12,13 +12,13 @@ from oarlock.program.graph import Block
 from oarlock.program.sizes import Size, Symbol, as_symbol, symbols_in
 
 
-class Range(NamedTuple):
+class SizeRange(NamedTuple):
     least: int
     best: int
     most: int
 
 
-Ranges = dict[Symbol, Range]
+Ranges = dict[Symbol, SizeRange]
 
 
 def declared_ranges(folder: Path, config: Config) -> ShapeRanges:
@@ -41,25 +41,25 @@ def input_ranges(body: Block, declared: ShapeRanges, *, complete: bool) -> Range
         if name not in inputs or len(inputs[name]) != len(shapes[0]):
             takes = ", ".join(f"{each} with {len(axes)} axes" for each, axes in inputs.items())
             raise ModelError(f"the shape range of {name!r} fits no input: the model takes {takes}")
-        ranges |= {symbol: Range(*sizes) for symbol, *sizes in zip(inputs[name], *shapes, strict=True)}
+        ranges |= {symbol: SizeRange(*sizes) for symbol, *sizes in zip(inputs[name], *shapes, strict=True)}
     batch = next(iter(ranges.values()), None)
     for name, axes in inputs.items() if complete else ():
         for axis, symbol in enumerate(axes):
-            guess = Range(*[symbol.hint] * 3) if symbol.declared else batch if axis == 0 else None
+            guess = SizeRange(*[symbol.hint] * 3) if symbol.declared else batch if axis == 0 else None
             if (known := ranges.get(symbol, guess)) is None:
                 raise ModelError(f"TensorRT needs the range of input {name!r}: give it in shape_ranges in oarlock.yaml")
             ranges[symbol] = known
     return ranges
 
 
-def corners(ranges: Mapping[Symbol, Range]) -> list[dict[Symbol, int]]:
-    return [{symbol: each[corner] for symbol, each in ranges.items()} for corner in range(len(Range._fields))]
+def corners(ranges: Mapping[Symbol, SizeRange]) -> list[dict[Symbol, int]]:
+    return [{symbol: each[corner] for symbol, each in ranges.items()} for corner in range(len(SizeRange._fields))]
 
 
-def carried_range(size: Size, ranges: Mapping[Symbol, Range]) -> Range | None:
+def carried_range(size: Size, ranges: Mapping[Symbol, SizeRange]) -> SizeRange | None:
     """InferShape at the three corners. A size that does not grow with its inputs may leave this between them."""
     if not symbols_in([size]) <= ranges.keys():
         return None
     evaluate = Evaluator([size])
     sizes: Sequence[int] = [evaluate(corner)[0] for corner in corners(ranges)]
-    return Range(min(sizes), sizes[1], max(sizes))
+    return SizeRange(min(sizes), sizes[1], max(sizes))

@@ -12,13 +12,13 @@ import onnxruntime  # type: ignore[import-untyped]
 from oarlock.backends.cpu.threads import thread_count
 from oarlock.caches import cache_folder
 from oarlock.errors import DeviceError, ModelError
-from oarlock.runtime.device import Backend, Stream
-from oarlock.runtime.external import Tensor
+from oarlock.planning.backend import Backend
 from oarlock.runtime.memory import Space
-from oarlock.subgraphs.ranges import Range
+from oarlock.runtime.stream import Stream, Tensor
+from oarlock.subgraphs.ranges import SizeRange
 
 TENSORRT, CUDA, CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
-Profile = Mapping[str, Sequence[Range]]
+Profile = Mapping[str, Sequence[SizeRange]]
 """The range of each axis, for the inputs whose shapes vary."""
 
 

@@ -12,7 +12,7 @@ from oarlock_service.inspection.tables import print_table
 
 if TYPE_CHECKING:
     from oarlock.subgraphs.delegation import Delegation
-    from oarlock.subgraphs.ranges import Range
+    from oarlock.subgraphs.ranges import SizeRange
 
 
 def plan_delegation(
@@ -37,7 +37,7 @@ def print_partition(delegation: Delegation, engine: str) -> None:
     print_table("Refused, and run natively", ["from", ">ops", "reason", "which"], lines)
 
 
-def _describe(axis: Range | None) -> str:
+def _describe(axis: SizeRange | None) -> str:
     return "?" if axis is None else str(axis.least) if axis.least == axis.most else ":".join(map(str, axis))
 
 

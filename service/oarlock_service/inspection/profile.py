@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from statistics import median
 
+from oarlock.executor import Call, Executor
 from oarlock.loading import example_inputs
 from oarlock.program.evaluation import Evaluator
-from oarlock.runtime.executor import Call, Executor
 from oarlock.runtime.steps import Label
 from oarlock_service.inspection.tables import print_table
 

@@ -8,15 +8,14 @@ import numpy as np
 
 from oarlock.backends import Backend, select_backend
 from oarlock.errors import InputError, ModelError
+from oarlock.executor import Executor
 from oarlock.loading import blaming, choose_engine, load_executor, load_program, optimize
 from oarlock.passes.pipeline import PassReport
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Op, Program
 from oarlock.program.operator import Alias
 from oarlock.program.sizes import Size, Symbol, symbols_in
-from oarlock.runtime.executor import Executor
-from oarlock.runtime.plan import Plan
-from oarlock.runtime.segment import Segment
+from oarlock.runtime.plan import Plan, Segment
 from oarlock.runtime.steps import Download, ExternalCall, HostCall, LaunchList, Upload, Wait
 from oarlock_service.inspection.partition import plan_delegation, print_partition
 from oarlock_service.inspection.profile import print_profile

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.runtime.executor import Executor
+from oarlock.executor import Executor
 from oarlock_service.protocol.tensors import Tensors, describe
 
 _LOD = ".lod"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.errors import InputError, TooLargeError
-from oarlock.runtime.executor import TensorSpec
+from oarlock.executor import TensorSpec
 from oarlock_service.errors import quote
 from oarlock_service.sizes import format_size
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError
-from oarlock.runtime.executor import Executor
+from oarlock.executor import Executor
 from oarlock_service.errors import quote
 from oarlock_service.protocol.json_writer import write_json
 from oarlock_service.protocol.tensors import Tensors, find_spec, require_size, to_array

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
 from oarlock.errors import InputError
-from oarlock.runtime.executor import Executor, TensorSpec
+from oarlock.executor import Executor, TensorSpec
 from oarlock_service.errors import quote
 from oarlock_service.protocol.json_writer import write_json
 from oarlock_service.protocol.tensors import Tensors, datatype, find_spec, require_size, to_array

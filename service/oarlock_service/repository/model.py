@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from oarlock.backends import Backend
 from oarlock.errors import InputError, ModelError
+from oarlock.executor import Executor, TensorSpec
 from oarlock.formats.config import CONFIG_FILE, Config, read_config
 from oarlock.loading import load_executor
-from oarlock.runtime.executor import Executor, TensorSpec
 from oarlock_service.images.recipes import Recipe, SidecarError, check_dictionary, read_recipe, unused_keys
 from oarlock_service.logs import log
 from oarlock_service.repository.sources import Source

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from oarlock.runtime.executor import Call
+from oarlock.executor import Call
 from oarlock_service.errors import QueueFullError, quote
 from oarlock_service.memory import Claim
 from oarlock_service.protocol.tensors import Tensors

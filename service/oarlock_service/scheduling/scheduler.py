@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oarlock.errors import DeadlineError
-from oarlock.runtime.executor import Call, Result
+from oarlock.executor import Call, Outcome
 from oarlock_service import metrics
 from oarlock_service.errors import DisconnectedError
 from oarlock_service.memory import Claim
@@ -135,7 +135,7 @@ class Scheduler:
         _on_loop(jobs[0], partial(_finish, jobs, answers, started, result))
         return True
 
-    def _execute(self, jobs: list[Job], call: Call) -> tuple[float, Result]:
+    def _execute(self, jobs: list[Job], call: Call) -> tuple[float, Outcome]:
         started = time.monotonic()
         deadline = min((job.trace.deadline for job in jobs if job.trace.deadline is not None), default=None)
         if deadline is not None and started >= deadline:
@@ -148,7 +148,7 @@ def _on_loop(job: Job, callback: Callable[[], None]) -> None:
         job.answer.get_loop().call_soon_threadsafe(callback)
 
 
-def _finish(jobs: list[Job], answers: list[Tensors], started: float, result: Result) -> None:
+def _finish(jobs: list[Job], answers: list[Tensors], started: float, result: Outcome) -> None:
     for job, answer in zip(jobs, answers, strict=True):
         job.trace.stages["queue"] += started - job.queued
         job.trace.stages["transfer"] += result.transfer_seconds

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, FastAPI
 from pydantic import BaseModel
 
-from oarlock.runtime.executor import Executor
+from oarlock.executor import Executor
 from oarlock_service.protocol.examples import example_inputs, example_request
 from oarlock_service.protocol.v2 import InferenceRequest
 from oarlock_service.service import Service

@@ -8,8 +8,9 @@ from oarlock.backends.cpu.launchers.elementwise import copy
 from oarlock.backends.cpu.passes import PASSES
 from oarlock.backends.cpu.threads import thread_count
 from oarlock.errors import BusyError, InputError
-from oarlock.runtime.device import Backend, Stream
-from oarlock.runtime.kernels import Kernels, View
+from oarlock.planning.backend import Backend
+from oarlock.planning.launching import Kernels, View
+from oarlock.runtime.stream import Stream
 
 _NAMES = {"portable": "portable", "avx2": "AVX2", "avx512": "AVX-512"}
 _ERRORS = {

@@ -9,8 +9,8 @@ from typing import Any
 
 from oarlock.backends.native import library
 from oarlock.errors import DeviceError
-from oarlock.runtime.kernels import Kernels
-from oarlock.runtime.structs import Header
+from oarlock.planning.launching import Kernels
+from oarlock.planning.structs import Header
 
 FORCING_VARIABLE = "_OARLOCK_INSTRUCTION_SET"
 """Lets tests run a slower build than the processor allows. It is read whenever a model is loaded."""

@@ -11,11 +11,12 @@ from oarlock.backends.cuda.precision import use_halves
 from oarlock.backends.cuda.stream import CudaStream
 from oarlock.errors import DeviceError
 from oarlock.passes.prune import prune
+from oarlock.planning.backend import Backend
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Program
 from oarlock.program.values import Array
-from oarlock.runtime.device import Backend, Guest, Stream
-from oarlock.runtime.kernels import Kernels, View
 from oarlock.runtime.memory import HOST_ALLOCATOR, Allocator, Chunk, Region, Space, describe_bytes
+from oarlock.runtime.stream import Guest, Stream
 
 _FIRST_WITH_TENSOR_CORES = 75
 

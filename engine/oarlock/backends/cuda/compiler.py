@@ -11,7 +11,7 @@ from typing import Any
 
 from oarlock.caches import cache_folder
 from oarlock.errors import DeviceError
-from oarlock.runtime.structs import Header
+from oarlock.planning.structs import Header
 
 _KERNELS = Path(__file__).with_name("kernels")
 _STRUCTS = (Path(__file__).parents[1] / "arguments.h", _KERNELS / "structs.h")

@@ -7,13 +7,13 @@ import numpy as np
 
 from oarlock.backends import select_backend
 from oarlock.errors import InputError, ModelError
+from oarlock.executor import Executor
 from oarlock.passes.pipeline import optimizations, run_passes
 from oarlock.passes.placement import placing
 from oarlock.passes.probing import probed
+from oarlock.planning.backend import Backend
 from oarlock.program.graph import Program
 from oarlock.program.values import Array
-from oarlock.runtime.device import Backend
-from oarlock.runtime.executor import Executor
 from oarlock.runtime.memory import Space
 
 # How far a number may be off, as a share of its tensor's largest, and what share of the numbers may be further off.

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.stream import CudaStream, release
-from oarlock.runtime.device import Guest, Stream
+from oarlock.runtime.stream import Guest, Stream
 
 
 class CudaGuest(Guest):

@@ -10,7 +10,7 @@ from oarlock.backends.cuda.compiler import header
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.native import library
 from oarlock.errors import DeviceError, InputError
-from oarlock.runtime.device import Stream
+from oarlock.runtime.stream import Stream
 
 _COMPLAINTS = {
     "kIndexOutOfRange": "gather: an index is out of range",

@@ -12,7 +12,7 @@ _END = 2**62
 
 @lowers(pir="create_array", inputs="")
 def create_array(op: Node) -> Value:
-    ranks = [len(op.scope.declared(name).shape) for name in op.record.writes]
+    ranks = [len(op.namespace.declared(name).shape) for name in op.record.writes]
     return op.emit(NewArray(op.dtype(default=FLOAT32), max(ranks, default=1)))
 
 
@@ -46,7 +46,7 @@ def assign_array(op: Node) -> Value:
 def slice_array(op: Node) -> Value:
     """Gives part of the array or, if its output is declared as a tensor, the first tensor of that part."""
     array, start = op.input("Input"), _index(op, op.size("starts", "StartsTensor", "StartsTensorList"))
-    if not any(op.scope.declared(name).is_array for name in op.record.writes):
+    if not any(op.namespace.declared(name).is_array for name in op.record.writes):
         return op.emit(ArrayRead(), array, start)
     return op.emit(ArraySlice(), array, start, _index(op, op.size("ends", "EndsTensor", "EndsTensorList")))
 

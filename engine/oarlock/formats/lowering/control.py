@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from oarlock.errors import ModelError
+from oarlock.formats.lowering.namespace import BlockedError, Namespace
 from oarlock.formats.lowering.node import Node
 from oarlock.formats.lowering.registry import lowers
-from oarlock.formats.lowering.scope import BlockedError, Scope
 from oarlock.formats.lowering.structure import OUTER
 from oarlock.formats.records import PaddleBlock
 from oarlock.ops import control
@@ -23,15 +23,15 @@ def branch(op: Node) -> None:
     condition, (if_true, if_false) = _condition(op, op.input("Cond")), _blocks(op, 2)
     results, changed = _own_outputs(op), op.record.outputs[OUTER]
     # dy2static gives a result for each variable that either side assigns, wanted or not.
-    kept = [index for index, name in enumerate(results) if name in op.scope.shared.live]
+    kept = [index for index, name in enumerate(results) if name in op.namespace.shared.live]
 
     def side(block: PaddleBlock) -> control.Branch:
         def build(builder: Builder) -> list[Value]:
             if len(block.results) != len(results):
                 raise ModelError(f"a branch gives {len(block.results)} results instead of {len(results)}")
-            scope = _lower_block(op, builder, block, {})
-            values = [_current(scope, name) for name in (*(block.results[index] for index in kept), *changed)]
-            scope.check_supported(values)
+            namespace = _lower_block(op, builder, block, {})
+            values = [_current(namespace, name) for name in (*(block.results[index] for index in kept), *changed)]
+            namespace.check_supported(values)
             return values
 
         return build
@@ -43,7 +43,7 @@ def branch(op: Node) -> None:
 @lowers("while", inputs="Condition", outputs="", arrays=True)
 @lowers(pir="while", inputs="Condition", outputs="", arrays=True)
 def loop(op: Node) -> None:
-    (block,), live = _blocks(op, 1), op.scope.shared.live
+    (block,), live = _blocks(op, 1), op.namespace.shared.live
     initial = [name for slot, names in op.record.inputs.items() if slot not in ("Condition", OUTER) for name in names]
     finals, changed = _own_outputs(op), op.record.outputs[OUTER]
     if not len(initial) == len(block.arguments) == len(block.results) - 1 == len(finals):
@@ -52,7 +52,7 @@ def loop(op: Node) -> None:
     # In ProgramDesc the condition is one of the outer variables. In PIR the body has no name for the old one.
     condition = block.results[0] if block.results[0] in changed else ""
     others = [name for name in changed if name != condition]
-    starts = [_current(op.scope, name) for name in (*_pick(initial, kept), *others)]
+    starts = [_current(op.namespace, name) for name in (*_pick(initial, kept), *others)]
     arguments = [condition, *_pick(block.arguments, kept), *others]
     step = _Step(op, block, arguments, [block.results[0], *_pick(block.results[1:], kept), *others])
     values = control.loop(op.builder, [_condition(op, op.input("Condition")), *starts], step)
@@ -67,7 +67,7 @@ def recurrent(op: Node) -> None:
     if len(block.arguments) != len(states) + len(sequences) or len(block.results) != len(states) + len(outputs):
         raise ModelError("its states, ex_states and initial_states differ in number")
     step = _Step(op, block, [*changed, *block.arguments], [*changed, *block.results])
-    starts = [*(_current(op.scope, name) for name in changed), *states]
+    starts = [*(_current(op.namespace, name) for name in changed), *states]
     values = control.scan(op.builder, starts, sequences, step, reverse=op.flag("reverse"))
     step.check_supported()
     _bind(op, [*changed, *outputs], [*values[: len(changed)], *values[len(starts) :]])
@@ -75,7 +75,7 @@ def recurrent(op: Node) -> None:
 
 @lowers("select_input", arrays=True)
 def select_input(op: Node) -> Value:
-    mask, choices = op.input("Mask"), [_current(op.scope, name) for name in op.record.inputs.get("X", ())]
+    mask, choices = op.input("Mask"), [_current(op.namespace, name) for name in op.record.inputs.get("X", ())]
     if not choices:
         raise ModelError("it has nothing to select from")
 
@@ -134,15 +134,17 @@ class _Step:
         self._failure: BlockedError | None = None
 
     def __call__(self, builder: Builder, arguments: Sequence[Value]) -> list[Value]:
-        scope = _lower_block(self._op, builder, self._block, dict(zip(self._arguments, arguments, strict=True)))
-        values = [scope.value(name) for name in self._results]
+        namespace = _lower_block(self._op, builder, self._block, dict(zip(self._arguments, arguments, strict=True)))
+        values = [namespace.value(name) for name in self._results]
         try:
             self._failure = None
-            scope.check_supported(values)
+            namespace.check_supported(values)
         except BlockedError as failure:
             self._failure = failure
         # What could not be computed says nothing about its type.
-        carried = [old if new in scope.shared.unsupported else new for old, new in zip(arguments, values, strict=False)]
+        carried = [
+            old if new in namespace.shared.unsupported else new for old, new in zip(arguments, values, strict=False)
+        ]
         return carried + values[len(carried) :]
 
     def check_supported(self) -> None:
@@ -150,13 +152,13 @@ class _Step:
             raise self._failure
 
 
-def _lower_block(op: Node, builder: Builder, block: PaddleBlock, arguments: dict[str, Value]) -> Scope:
-    scope, origin = op.scope.nested(builder, block), builder.origin
+def _lower_block(op: Node, builder: Builder, block: PaddleBlock, arguments: dict[str, Value]) -> Namespace:
+    namespace, origin = op.namespace.nested(builder, block), builder.origin
     for name, value in arguments.items():
-        scope.bind(name, value)
-    scope.lower(block.ops)
+        namespace.bind(name, value)
+    namespace.lower(block.ops)
     builder.origin = origin
-    return scope
+    return namespace
 
 
 def _blocks(op: Node, count: int) -> tuple[PaddleBlock, ...]:
@@ -177,9 +179,9 @@ def _condition(op: Node, value: Value) -> Value:
     return value if value.dtype == BOOL else op.emit(Cast(BOOL), value)
 
 
-def _current(scope: Scope, name: str) -> Value:
+def _current(namespace: Namespace, name: str) -> Value:
     """A variable that only a block writes has no value before it, nor on the other side of a branch."""
-    return scope.value(name) if scope.is_bound(name) else constant(0, FLOAT32)
+    return namespace.value(name) if namespace.is_bound(name) else constant(0, FLOAT32)
 
 
 def _pick(names: Sequence[str], indices: Sequence[int]) -> list[str]:
@@ -188,4 +190,4 @@ def _pick(names: Sequence[str], indices: Sequence[int]) -> list[str]:
 
 def _bind(op: Node, names: Sequence[str], values: Sequence[Value]) -> None:
     for name, value in zip(names, values, strict=True):
-        op.scope.bind(name, value)
+        op.namespace.bind(name, value)

@@ -71,7 +71,7 @@ def multi_dot(op: Node) -> Value:
 def dot(op: Node) -> Value:
     products = t.with_rank(t.binary(op, "mul", op.input("X"), op.input("Y")), 1)
     # Before 2.5 the summed axis stayed.
-    kept = not op.is_pir and any(len(op.scope.declared(name).shape) == products.rank for name in op.record.writes)
+    kept = not op.is_pir and any(len(op.namespace.declared(name).shape) == products.rank for name in op.record.writes)
     return t.reduce(op, "sum", products, [products.rank - 1], keep=kept)
 
 

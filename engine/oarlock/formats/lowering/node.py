@@ -15,7 +15,7 @@ from oarlock.program.sizes import Expr, Shape, Size
 from oarlock.program.values import DType, Value
 
 if TYPE_CHECKING:
-    from oarlock.formats.lowering.scope import Scope
+    from oarlock.formats.lowering.namespace import Namespace
 
 
 class Node:
@@ -26,13 +26,13 @@ class Node:
     the `default`.
     """
 
-    def __init__(self, scope: Scope, op: PaddleOp) -> None:
-        self.scope, self.record = scope, op
+    def __init__(self, namespace: Namespace, op: PaddleOp) -> None:
+        self.namespace, self.record = namespace, op
         self.type = op.type.removesuffix("_")
-        self.is_pir = scope.shared.is_pir
+        self.is_pir = namespace.shared.is_pir
         self.attributes = op.attributes
-        self.builder = scope.builder
-        self.emit, self.emit_all = scope.builder.emit, scope.builder.emit_all
+        self.builder = namespace.builder
+        self.emit, self.emit_all = namespace.builder.emit, namespace.builder.emit_all
         self.output_offsets: dict[str, tuple[Value | None, ...]] = {}
 
     def has(self, name: str) -> bool:
@@ -40,7 +40,7 @@ class Node:
         return name in self.record.inputs or name in self.attributes
 
     def inputs(self, slot: str = "X") -> list[Value]:
-        return [value for name in self.record.inputs.get(slot, ()) for value in self.scope.binding(name).values]
+        return [value for name in self.record.inputs.get(slot, ()) for value in self.namespace.binding(name).values]
 
     def optional(self, slot: str) -> Value | None:
         return self.input(slot) if self.inputs(slot) else None
@@ -52,16 +52,16 @@ class Node:
 
     def output_count(self, slot: str = "Out") -> int:
         """How many tensors the file expects in an output slot: 0 if it leaves the slot out."""
-        lengths = (self.scope.declared(name).length for name in self.record.outputs.get(slot, ()))
+        lengths = (self.namespace.declared(name).length for name in self.record.outputs.get(slot, ()))
         return sum(1 if length is None else length for length in lengths)
 
     def is_used(self, slot: str) -> bool:
         """Whether anything reads an output, so that an optional one need be built only then."""
-        return not self.scope.shared.used.isdisjoint(self.record.outputs.get(slot, ()))
+        return not self.namespace.shared.used.isdisjoint(self.record.outputs.get(slot, ()))
 
     def optional_offsets(self, slot: str = "X") -> Value | None:
         names = self.record.inputs.get(slot)
-        return self.scope.binding(names[0]).offsets if names else None
+        return self.namespace.binding(names[0]).offsets if names else None
 
     def offsets(self, slot: str = "X") -> Value:
         """Where each sequence of a ragged (LoD) input starts, and the last one ends: an INT64 vector."""
@@ -130,7 +130,7 @@ class Node:
 
     def _of_known_length(self, slot: str) -> list[Value]:
         """Each tensor of a list holds one size. A lone one holds as many as the file declares."""
-        tensors, declared = self.inputs(slot), self.scope.declared(self.record.inputs[slot][0])
+        tensors, declared = self.inputs(slot), self.namespace.declared(self.record.inputs[slot][0])
         is_list = len(tensors) > 1 or slot.endswith("List") or declared.length is not None
         length = 1 if is_list or min(declared.shape, default=1) < 0 else math.prod(declared.shape)
         return [self._with_length(tensor, length) for tensor in tensors]

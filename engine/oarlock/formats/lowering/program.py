@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from oarlock.errors import ModelError
 from oarlock.formats.dtypes import numpy_dtype
+from oarlock.formats.lowering.namespace import Namespace, Shared
 from oarlock.formats.lowering.registry import find_entry
-from oarlock.formats.lowering.scope import Scope, Shared
 from oarlock.formats.lowering.structure import make_explicit
 from oarlock.formats.records import PaddleOp, PaddleProgram
 from oarlock.program.builder import Builder
@@ -24,20 +24,20 @@ def lower_program(
     body, live = make_explicit(source.body, fetched, source.is_pir)
     ops = list(body.walk())
     shared = Shared(source.is_pir, live, {*fetched, *_read_by(ops, source.is_pir)}, _LOWERINGS_PER_OP * len(ops))
-    scope = Scope(shared, Builder(), ChainMap(dict(body.variables)))
+    namespace = Namespace(shared, Builder(), ChainMap(dict(body.variables)))
     for name in source.parameters:
         if name in parameters:
-            scope.bind(name, constant(parameters[name], name=name))
+            namespace.bind(name, constant(parameters[name], name=name))
         else:
-            scope.bindings[name] = f"the parameter {name} is missing from the model's weights"
+            namespace.bindings[name] = f"the parameter {name} is missing from the model's weights"
     try:
         for name, variable in source.inputs.items():
-            _add_input(scope, name, variable)
-        scope.lower(body.ops)
-        results = _results(scope, outputs)
+            _add_input(namespace, name, variable)
+        namespace.lower(body.ops)
+        results = _results(namespace, outputs)
     except ModelError as error:
         raise ModelError(f"{source.path}: {error}. Export the model again") from None
-    return Program(scope.builder.finish(list(results.values())), tuple(results), optional_inputs=optional_inputs)
+    return Program(namespace.builder.finish(list(results.values())), tuple(results), optional_inputs=optional_inputs)
 
 
 def _read_by(ops: Sequence[PaddleOp], is_pir: bool) -> Iterator[str]:
@@ -48,23 +48,23 @@ def _read_by(ops: Sequence[PaddleOp], is_pir: bool) -> Iterator[str]:
             yield from (name for block in op.blocks for name in block.results)
 
 
-def _add_input(scope: Scope, name: str, variable: str) -> None:
-    declared = scope.declared(variable)
+def _add_input(namespace: Namespace, name: str, variable: str) -> None:
+    declared = namespace.declared(variable)
     if declared.is_array or not declared.dtype:
         raise ModelError(f"the input {name} is not declared as a tensor")
-    value = scope.builder.input(name, numpy_dtype(declared.dtype), declared.shape)
-    scope.bind(variable, value, scope.builder.input(f"{name}.lod", INT64, [-1]) if declared.is_ragged else None)
+    value = namespace.builder.input(name, numpy_dtype(declared.dtype), declared.shape)
+    namespace.bind(variable, value, namespace.builder.input(f"{name}.lod", INT64, [-1]) if declared.is_ragged else None)
 
 
-def _results(scope: Scope, outputs: Sequence[tuple[str, str]]) -> dict[str, Value]:
+def _results(namespace: Namespace, outputs: Sequence[tuple[str, str]]) -> dict[str, Value]:
     """The offsets of ragged outputs come last, so that the others keep the positions that Paddle gives them."""
     results: dict[str, Value] = {}
     offsets: dict[str, Value] = {}
     for position, (name, variable) in enumerate(outputs):
         name = f"{name}.{position}" if name in results else name
-        results[name] = scope.value(variable)
+        results[name] = namespace.value(variable)
         if results[name].type.is_array:
             raise ModelError(f"the output {name} is a tensor array; stack or concatenate it")
-        if scope.declared(variable).is_ragged and (found := scope.binding(variable).offsets) is not None:
+        if namespace.declared(variable).is_ragged and (found := namespace.binding(variable).offsets) is not None:
             offsets[f"{name}.lod"] = found
     return results | offsets

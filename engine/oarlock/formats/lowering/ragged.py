@@ -9,7 +9,7 @@ from oarlock.program.sizes import Size
 
 def lengths_of(op: Node, slot: str = "X", position: int = 0) -> Term:
     """The lengths of the sequences in one of a slot's tensors."""
-    binding = op.scope.binding(op.record.inputs[slot][position]) if position < len(op.inputs(slot)) else None
+    binding = op.namespace.binding(op.record.inputs[slot][position]) if position < len(op.inputs(slot)) else None
     if binding is None or binding.offsets is None or not binding.values[0].rank:
         raise ModelError(f"its input {slot} must be a ragged (LoD) tensor")
     return Term(op, op.emit(Lengths(binding.values[0].shape[0]), binding.offsets))

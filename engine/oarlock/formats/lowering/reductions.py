@@ -7,7 +7,7 @@ from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
 from oarlock.formats.lowering.arithmetic import power
-from oarlock.ops.reduction import Scan
+from oarlock.ops.reduction import Accumulate
 from oarlock.program.sizes import product
 from oarlock.program.values import BOOL, INT32, INT64, Value
 
@@ -29,7 +29,7 @@ def _reduce(kind: t.Reduction, op: Node) -> Value:
         x = t.cast(op, x, BOOL)
     elif kind == "sum":
         # Paddle has widened sums of int32 only since 2.4, and the file says which it expects.
-        is_narrow = any(op.scope.declared(name).dtype == "int32" for name in op.record.writes)
+        is_narrow = any(op.namespace.declared(name).dtype == "int32" for name in op.record.writes)
         x = t.cast(op, x, op.dtype(default=INT64 if x.dtype in (BOOL, INT32) and not is_narrow else x.dtype))
     return _finish(op, t.reduce(op, kind, x, _axes(op, x)), _axes(op, x))
 
@@ -129,9 +129,9 @@ def arg_extreme(op: Node) -> Value:
 def running_total(op: Node) -> Value:
     x, axis = _along(op)
     scan, nothing = {
-        "cumsum": (Scan("sum", axis), 0.0),
-        "cumprod": (Scan("prod", axis), 1.0),
-        "logcumsumexp": (Scan("logsumexp", axis), -math.inf),
+        "cumsum": (Accumulate("sum", axis), 0.0),
+        "cumprod": (Accumulate("prod", axis), 1.0),
+        "logcumsumexp": (Accumulate("logsumexp", axis), -math.inf),
     }[op.type]
     totals = t.flip(op, x, axis) if op.flag("reverse") else x
     if op.flag("exclusive"):
@@ -145,7 +145,7 @@ def running_total(op: Node) -> Value:
 @lowers("cummax cummin", pir="cummax cummin", outputs="out indices", renames={"x": "X"})
 def running_extreme(op: Node) -> tuple[Value, Value]:
     x, axis = _along(op)
-    extremes = op.emit(Scan("max" if op.type == "cummax" else "min", axis), x)
+    extremes = op.emit(Accumulate("max" if op.type == "cummax" else "min", axis), x)
     places = t.arange(op, x.shape[axis], op.dtype(default=INT64), after=x.rank - 1 - axis)
-    latest = op.emit(Scan("max", axis), t.where(op, t.binary(op, "equal", x, extremes), places, 0))
+    latest = op.emit(Accumulate("max", axis), t.where(op, t.binary(op, "equal", x, extremes), places, 0))
     return t.reshape(op, extremes, op.input().shape), t.reshape(op, latest, op.input().shape)

@@ -14,9 +14,9 @@ from oarlock.program.values import Value
 if TYPE_CHECKING:
     from oarlock.formats.lowering.node import Node
 
-Result: TypeAlias = Value | list[Value] | None
+Produced: TypeAlias = Value | list[Value] | None
 """What goes in one output slot: a tensor, a list of tensors, or nothing."""
-Results: TypeAlias = Result | tuple[Result, ...]
+Results: TypeAlias = Produced | tuple[Produced, ...]
 """The first output slot's result, or a tuple in the order of the entry's `outputs`."""
 Lowering: TypeAlias = Callable[["Node"], Results]
 

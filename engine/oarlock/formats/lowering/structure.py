@@ -1,6 +1,6 @@
 """Rewrites a program so that each branch and loop says what flows into it and out of it.
 
-Paddle's blocks reach into the enclosing scope, and ProgramDesc spreads one `if` over five ops or more. Afterwards, in
+Paddle's blocks reach into the enclosing block, and ProgramDesc spreads one `if` over five ops or more. Afterwards, in
 both formats, a branch is one op with two blocks that give `results`, and an op with blocks lists under OUTER the
 enclosing variables that they read, and those that they write to some purpose.
 """

@@ -48,7 +48,7 @@ def broadcast_shape(*values: Value) -> Shape:
 def as_declared(op: Node, x: Value, slot: str = "Out") -> Value:
     """Before 2.5 Paddle had no scalars, and what follows in such a program was written for a vector of one."""
     names = op.record.outputs.get(slot)
-    is_vector = names and not op.is_pir and op.scope.declared(names[0]).shape == (1,)
+    is_vector = names and not op.is_pir and op.namespace.declared(names[0]).shape == (1,)
     return reshape(op, x, (1,)) if x.rank == 0 and is_vector else x
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from oarlock.errors import ModelError
 from oarlock.formats.config import MAX_SIDE
-from oarlock.formats.settings import Settings
+from oarlock.formats.settings import Section
 from oarlock_service.images.recipes import steps
 from oarlock_service.images.recipes.recipe import DEFAULTS, IMAGENET_MEAN, IMAGENET_STD, Recipe
 from oarlock_service.images.recipes.steps import Crop, Interpolation, Pad, Resize, Step, Warp, exactly, whole, within
@@ -24,10 +24,10 @@ _INTERPOLATIONS = {
     "lanczos": Interpolation.LANCZOS4,
 }
 
-Reader = Callable[[Recipe, Settings], Recipe]
+Reader = Callable[[Recipe, Section], Recipe]
 
 
-def task_of(file: Settings) -> str | None:
+def task_of(file: Section) -> str | None:
     """Told by the keys, since all three dialects may be saved as inference.yml."""
     if "Preprocess" in file:
         return "detection"
@@ -39,7 +39,7 @@ def task_of(file: Settings) -> str | None:
     return {"DBPostProcess": "text-detection", "CTCLabelDecode": "text-recognition"}.get(post.text("name"))
 
 
-def read_sidecar(file: Settings, name: str) -> Recipe:
+def read_sidecar(file: Section, name: str) -> Recipe:
     task = task_of(file)
     if task is None:
         post = file.section("PostProcess")
@@ -55,7 +55,7 @@ def read_sidecar(file: Settings, name: str) -> Recipe:
     return _paddlex(recipe, file)
 
 
-def _follow(recipe: Recipe, listed: Iterable[tuple[str, Settings]], readers: Mapping[str, Reader]) -> Recipe:
+def _follow(recipe: Recipe, listed: Iterable[tuple[str, Section]], readers: Mapping[str, Reader]) -> Recipe:
     for name, fields in listed:
         if name not in readers:
             raise ModelError(f"{fields.place}: unknown processing step {name!r}")
@@ -63,11 +63,11 @@ def _follow(recipe: Recipe, listed: Iterable[tuple[str, Settings]], readers: Map
     return recipe
 
 
-def _typed(entries: list[Settings]) -> list[tuple[str, Settings]]:
+def _typed(entries: list[Section]) -> list[tuple[str, Section]]:
     return [(entry.text("type"), entry) for entry in entries]
 
 
-def _ignore(recipe: Recipe, _: Settings) -> Recipe:
+def _ignore(recipe: Recipe, _: Section) -> Recipe:
     return recipe
 
 
@@ -77,14 +77,14 @@ def _add(recipe: Recipe, *added: Step) -> Recipe:
     return replace(recipe, final_steps=recipe.final_steps + added)
 
 
-def _per_channel(fields: Settings, key: str, default: tuple[float, ...], low: float = -math.inf) -> tuple[float, ...]:
+def _per_channel(fields: Section, key: str, default: tuple[float, ...], low: float = -math.inf) -> tuple[float, ...]:
     numbers = fields.numbers(key, low) or default
     return numbers if len(numbers) in (1, 3) else fields.refuse(key, "one number, or three")
 
 
 def _normalise(
     recipe: Recipe,
-    fields: Settings,
+    fields: Section,
     scale: float = 1 / 255,
     mean: tuple[float, ...] = IMAGENET_MEAN,
     std: tuple[float, ...] = IMAGENET_STD,
@@ -98,24 +98,24 @@ def _normalise(
     )
 
 
-def _pair(fields: Settings, key: str) -> tuple[int, int]:
+def _pair(fields: Section, key: str) -> tuple[int, int]:
     """Two sides, in the file's order. One number stands for both, and three start with the channels."""
     sides = fields.numbers(key, 1, MAX_SIDE)[-2:]
     return (int(sides[0]), int(sides[-1])) if sides else fields.refuse(key, "a size")
 
 
-def _side(fields: Settings, key: str, default: int = 0) -> int:
+def _side(fields: Section, key: str, default: int = 0) -> int:
     return fields.integer(key, default, high=MAX_SIDE) or fields.refuse(key, "a size")
 
 
-def _interpolation(fields: Settings, key: str, default: str = "linear") -> Interpolation:
+def _interpolation(fields: Section, key: str, default: str = "linear") -> Interpolation:
     return _INTERPOLATIONS[fields.choice(key, _INTERPOLATIONS, default)]
 
 
 # PaddleDetection. PaddleX reads the same keys, with other defaults.
 
 
-def _detection(recipe: Recipe, file: Settings, paddlex: bool) -> Recipe:
+def _detection(recipe: Recipe, file: Section, paddlex: bool) -> Recipe:
     readers: dict[str, Reader] = {
         "Resize": partial(_detection_resize, paddlex=paddlex),
         "NormalizeImage": partial(_detection_normalise, paddlex=paddlex),
@@ -133,7 +133,7 @@ def _detection(recipe: Recipe, file: Settings, paddlex: bool) -> Recipe:
     )
 
 
-def _detection_resize(recipe: Recipe, fields: Settings, paddlex: bool) -> Recipe:
+def _detection_resize(recipe: Recipe, fields: Section, paddlex: bool) -> Recipe:
     height, width = _pair(fields, "target_size")
     interpolation = _interpolation(fields, "interp", "cubic" if paddlex else "linear")
     max_short, max_long = sorted((height, width))
@@ -146,14 +146,14 @@ def _detection_resize(recipe: Recipe, fields: Settings, paddlex: bool) -> Recipe
     return _add(recipe, Resize(whole(within(max_short, max_long)) if paddlex else steps.scaled(scale), interpolation))
 
 
-def _detection_normalise(recipe: Recipe, fields: Settings, paddlex: bool) -> Recipe:
+def _detection_normalise(recipe: Recipe, fields: Section, paddlex: bool) -> Recipe:
     scale = 1 / 255 if fields.flag("is_scale", True) else 1
     if paddlex or fields.choice("norm_type", ("mean_std", "none"), "mean_std") == "mean_std":
         return _normalise(recipe, fields, scale)
     return _normalise(recipe, replace(fields, values={}), scale, mean=(0,), std=(1,))
 
 
-def _detection_pad(recipe: Recipe, fields: Settings, fill: float) -> Recipe:
+def _detection_pad(recipe: Recipe, fields: Section, fill: float) -> Recipe:
     if fields.text("pad_mode", "0") != "0":
         fields.refuse("pad_mode", "0")
     if "size" in fields:
@@ -163,12 +163,12 @@ def _detection_pad(recipe: Recipe, fields: Settings, fill: float) -> Recipe:
     return _add(recipe, Pad(rule, _per_channel(fields, "fill_value", (fill,))))
 
 
-def _pad_stride(recipe: Recipe, fields: Settings, default: int) -> Recipe:
+def _pad_stride(recipe: Recipe, fields: Section, default: int) -> Recipe:
     stride = fields.integer("stride", default, low=-MAX_SIDE, high=MAX_SIDE)
     return _add(recipe, Pad(steps.multiple_of(stride))) if stride > 0 else recipe
 
 
-def _letterbox(recipe: Recipe, fields: Settings) -> Recipe:
+def _letterbox(recipe: Recipe, fields: Section) -> Recipe:
     height, width = _pair(fields, "target_size")
 
     def fitted(old_width: int, old_height: int) -> tuple[float, float]:
@@ -179,7 +179,7 @@ def _letterbox(recipe: Recipe, fields: Settings) -> Recipe:
     return _add(recipe, Resize(whole(fitted), Interpolation.AREA), Pad(exactly(width, height), (128,), centred=True))
 
 
-def _warp(recipe: Recipe, fields: Settings, keep_res: bool) -> Recipe:
+def _warp(recipe: Recipe, fields: Section, keep_res: bool) -> Recipe:
     if fields.flag("keep_res", keep_res):
         mask = _side(fields, "pad", 31)
         warp = Warp(lambda width, height: ((width | mask) + 1, (height | mask) + 1), scaled=False)
@@ -191,7 +191,7 @@ def _warp(recipe: Recipe, fields: Settings, keep_res: bool) -> Recipe:
 # PaddleX: text and classification
 
 
-def _paddlex(recipe: Recipe, file: Settings) -> Recipe:
+def _paddlex(recipe: Recipe, file: Section) -> Recipe:
     readers: dict[str, Reader] = {
         "DecodeImage": _decode,
         "DetResizeForTest": partial(_text_resize, model_name=file.section("Global").text("model_name")),
@@ -225,11 +225,11 @@ def _paddlex(recipe: Recipe, file: Settings) -> Recipe:
     return replace(recipe, labels=many.texts("label_list"), top_k=0, threshold=many.number("threshold", 0.5, 0, 1))
 
 
-def _decode(recipe: Recipe, fields: Settings) -> Recipe:
+def _decode(recipe: Recipe, fields: Section) -> Recipe:
     return replace(recipe, channels=fields.choice("img_mode", ("rgb", "bgr"), "rgb"))
 
 
-def _text_resize(recipe: Recipe, fields: Settings, model_name: str) -> Recipe:
+def _text_resize(recipe: Recipe, fields: Section, model_name: str) -> Recipe:
     if "image_shape" in fields:
         height, width = _pair(fields, "image_shape")
 
@@ -247,12 +247,12 @@ def _text_resize(recipe: Recipe, fields: Settings, model_name: str) -> Recipe:
     return replace(recipe, min_side=0 if kind == "max" else side, max_side=_LONGEST_SIDE if kind == "min" else side)
 
 
-def _line_resize(recipe: Recipe, fields: Settings) -> Recipe:
+def _line_resize(recipe: Recipe, fields: Section) -> Recipe:
     height, width = _pair(fields, "image_shape") if "image_shape" in fields else (recipe.line_height, recipe.line_width)
     return replace(recipe, line_height=height, line_width=width)
 
 
-def _class_resize(recipe: Recipe, fields: Settings) -> Recipe:
+def _class_resize(recipe: Recipe, fields: Section) -> Recipe:
     interpolation = _interpolation(fields, "interpolation")
     antialias = fields.choice("backend", ("cv2", "pil")) == "pil"
     if "resize_short" in fields:
@@ -263,7 +263,7 @@ def _class_resize(recipe: Recipe, fields: Settings) -> Recipe:
 # PaddleSeg
 
 
-def _segmentation(recipe: Recipe, file: Settings) -> Recipe:
+def _segmentation(recipe: Recipe, file: Section) -> Recipe:
     readers: dict[str, Reader] = {
         "Normalize": partial(_normalise, mean=(0.5,), std=(0.5,)),
         "Resize": partial(_segmentation_resize, paddlex="Global" in file),
@@ -285,7 +285,7 @@ def _keep_ratio(recipe: Recipe, rule: steps.Rule) -> Recipe:
     return _add(recipe, Resize(whole(rule)))
 
 
-def _segmentation_resize(recipe: Recipe, fields: Settings, paddlex: bool) -> Recipe:
+def _segmentation_resize(recipe: Recipe, fields: Section, paddlex: bool) -> Recipe:
     width, height = _pair(fields, "target_size") if "target_size" in fields else (512, 512)
     rule = within(*sorted((width, height))) if fields.flag("keep_ratio", paddlex) else exactly(width, height)
     stride = _side(fields, "size_divisor", 32 if paddlex else 1)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from oarlock.runtime.executor import TensorSpec
+from oarlock.executor import TensorSpec
 from oarlock_service.protocol.tensors import datatype, describe
 from oarlock_service.repository.model import Model
 from oarlock_service.web.exchange import Exchange

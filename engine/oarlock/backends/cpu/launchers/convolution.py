@@ -12,11 +12,11 @@ from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
 from oarlock.backends.cpu.operators import Convs
 from oarlock.ops.convolution import Conv, ConvTranspose
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, ceildiv
 from oarlock.program.values import FLOAT32, Array, Value
-from oarlock.runtime.kernels import Kernels, View
 
 MAX_DEPTH = 200_000
 """The weights behind one output. A gathered window must fit the workspace."""

@@ -9,11 +9,11 @@ from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.ops.elementwise import PREDICATES, Binary, Cast, Unary, Where
 from oarlock.ops.normalization import BatchNorm
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, Order
 from oarlock.program.sizes import hint
 from oarlock.program.values import FLOAT32
-from oarlock.runtime.kernels import Kernels, View
 
 _INTEGER_KINDS = {*PREDICATES, "add", "sub", "mul", "div", "floordiv", "mod", "min", "max"}
 _BINARY_KINDS = {

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 from oarlock.backends.cpu.library import enumerator, has_enumerator
 from oarlock.ops.elementwise import Unary
 from oarlock.ops.epilogue import Epilogue
+from oarlock.planning.launching import Kernels, Launchers, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Order, row_major
 from oarlock.program.sizes import Shape, Size
 from oarlock.program.values import FLOAT32, Value
-from oarlock.runtime.kernels import Kernels, Launchers, View
 
 Fields: TypeAlias = dict[str, Any]
 

@@ -5,12 +5,12 @@ from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.ops.creation import Range
 from oarlock.ops.indexing import Gather
+from oarlock.planning.launching import Kernels
 from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.sizes import product
 from oarlock.program.values import INT32, INT64
-from oarlock.runtime.kernels import Kernels
 
 _MAX_LISTED = 64
 

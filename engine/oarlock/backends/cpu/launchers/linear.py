@@ -5,11 +5,11 @@ from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.convolution import MAX_DEPTH
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
 from oarlock.ops.linear import MatMul
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.sizes import ceildiv, product
 from oarlock.program.values import FLOAT32, Value
-from oarlock.runtime.kernels import Kernels, View
 
 
 def _has_weights(op: Op) -> bool:

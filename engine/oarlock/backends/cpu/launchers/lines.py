@@ -8,10 +8,10 @@ from oarlock.backends.cpu.launchers.elementwise import copy, output_order
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout
 from oarlock.program.sizes import product
-from oarlock.runtime.kernels import Kernels, View
 
 _COMBINATIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
 

@@ -9,10 +9,10 @@ from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
 from oarlock.backends.cpu.operators import GatedResize
 from oarlock.ops.pooling import AdaptivePool, Pool
 from oarlock.ops.resize import Resize
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout
 from oarlock.program.sizes import Shape, product
-from oarlock.runtime.kernels import Kernels, View
 
 # A larger window is pooled along its rows first, and then along its columns.
 _SMALL_WINDOW = 3

@@ -5,8 +5,8 @@ from oarlock.backends.cpu.launchers.convolution import launch_chain, stage
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.backends.cpu.launchers.pictures import resizing
 from oarlock.backends.cpu.operators import PyramidConv
+from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
-from oarlock.runtime.kernels import Kernels
 
 
 @LAUNCHERS.register(PyramidConv, when=lambda op: True)

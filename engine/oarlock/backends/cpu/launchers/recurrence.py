@@ -6,11 +6,11 @@ from oarlock.backends.cpu import library, packing
 from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.ops.recurrence import EarlyResetGru, Gru, Lstm, Recurrence, SimpleRnn
+from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.sizes import product
 from oarlock.program.values import FLOAT32, INT32, INT64
-from oarlock.runtime.kernels import Kernels
 
 _MAX_WIDTH = 8192  # Eight sequences' states and sums fill the workspace.
 

@@ -5,10 +5,10 @@ from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
 from oarlock.ops.regions import RoiAlign
 from oarlock.ops.sampling import DeformableColumns, GridSample
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.values import FLOAT32, INT64
-from oarlock.runtime.kernels import Kernels, View
 
 
 def _sampling(source: View, target: View) -> Fields:

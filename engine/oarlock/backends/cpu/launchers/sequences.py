@@ -5,10 +5,10 @@ from oarlock.backends.cpu.launchers import fields
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.ops.decoding import Viterbi
 from oarlock.ops.ragged import Lengths
+from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.values import FLOAT32, INT32, INT64
-from oarlock.runtime.kernels import Kernels
 
 
 @LAUNCHERS.register(Lengths, when=lambda op: op.inputs[0].dtype in (INT32, INT64))

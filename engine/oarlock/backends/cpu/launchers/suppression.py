@@ -3,10 +3,10 @@
 from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.backends.cpu.operators import PaddedNms
+from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.values import INT64
-from oarlock.runtime.kernels import Kernels
 
 
 @LAUNCHERS.register(PaddedNms, when=lambda op: True)

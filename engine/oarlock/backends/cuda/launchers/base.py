@@ -7,12 +7,12 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from oarlock.backends.cuda.compiler import header, signatures
+from oarlock.planning.launching import Kernels, Launchers, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, Order
 from oarlock.program.operator import Operator
 from oarlock.program.sizes import Shape, Size, ceildiv, product
 from oarlock.program.values import FLOAT32, DType, Value
-from oarlock.runtime.kernels import Kernels, Launchers, View
 
 Fields: TypeAlias = Mapping[str, Any]
 FLOAT16 = np.dtype("float16")

@@ -22,12 +22,12 @@ from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import Binary, Cast, Unary, Where
 from oarlock.ops.epilogue import ACTIVATIONS
 from oarlock.ops.indexing import Gather
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, row_major
 from oarlock.program.sizes import Shape, ceildiv, product
 from oarlock.program.values import DType
-from oarlock.runtime.kernels import Kernels, View
 
 _MOST_NUMBERS = 16
 _SHARED = {"add", "sub", "mul", "div", "min", "max", "abs", "and", "or", "xor", "equal", "not_equal"}

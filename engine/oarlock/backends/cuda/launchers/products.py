@@ -24,11 +24,11 @@ from oarlock.backends.cuda.launchers.elementwise import copy, function_of
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.epilogue import Epilogue
 from oarlock.ops.linear import MatMul
+from oarlock.planning.launching import View
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
 from oarlock.program.sizes import Shape, Size, all_of, any_of, at_least, ceildiv, hint, less, product, select
 from oarlock.program.values import FLOAT32, Array, DType
-from oarlock.runtime.kernels import View
 
 FEW_CHANNELS = 4  # So few are read where they lie, as a picture's three colours are from NCHW.
 _COLUMN_MULTIPLE = 8  # Of packed weights, so that each row starts on 16 bytes.

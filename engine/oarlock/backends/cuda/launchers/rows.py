@@ -20,11 +20,11 @@ from oarlock.backends.cuda.launchers.base import (
 from oarlock.backends.cuda.launchers.elementwise import is_integer
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.planning.launching import View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Order
 from oarlock.program.sizes import Size, ceildiv, hint, maximum, product
 from oarlock.program.values import FLOAT32, INT64
-from oarlock.runtime.kernels import View
 
 _BLOCK, _WARP = 256, 32
 _FEWEST_EACH, _MOST_EACH = 4, 32  # Elements of a row for one thread.

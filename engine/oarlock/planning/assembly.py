@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import ModelError
+from oarlock.planning.launching import Address, Buffer, View
+from oarlock.planning.memory_plan import pack
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import Expr, Size
 from oarlock.program.values import Value
 from oarlock.runtime.checks import Checks
-from oarlock.runtime.kernels import Address, Buffer, View
 from oarlock.runtime.memory import Allocator, Region, Space
-from oarlock.runtime.packing import pack
-from oarlock.runtime.segment import Records, Segment
+from oarlock.runtime.plan import Records, Segment
 from oarlock.runtime.steps import Label, LaunchList, Place, Step
 
 _WORD = 8

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeAlias
 
+from oarlock.planning.structs import Struct
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, Order
 from oarlock.program.operator import Operator
+from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, Size
-from oarlock.program.values import Array, DType, Value
+from oarlock.program.values import Array, DType, Type, Value
 from oarlock.runtime.memory import Region, Space
-from oarlock.runtime.structs import Struct
+from oarlock.runtime.stream import Function
 
 Fit: TypeAlias = Literal["dense", "pitched", "any"]
 """Which strides a kernel copes with: those of a dense tensor; those too with gaps between the runs of the innermost
@@ -119,3 +121,18 @@ class Launchers:
 
     def find(self, op: Op) -> Launcher | None:
         return next((launcher for when, launcher in self._entries.get(type(op.operator), ()) if when(op)), None)
+
+
+@dataclass(frozen=True)
+class External(Operator):
+    """An op that another engine runs, on dense tensors in the backend's own memory."""
+
+    function: Function
+    outputs: tuple[Type, ...]
+    work: Size
+
+    def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
+        return self.outputs
+
+    def flops(self, inputs: Sequence[Type], outputs: Sequence[Type]) -> Size:
+        return self.work

@@ -1,31 +1,30 @@
 """Plans one segment: gives each value a view of some buffer, and each op its launches or its call to NumPy."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 from oarlock.ops.movement import Concat
+from oarlock.planning.assembly import Assembler, Draft, Launch
+from oarlock.planning.backend import Backend
+from oarlock.planning.launching import Address, Buffer, External, Fit, View
+from oarlock.planning.structs import Struct
+from oarlock.planning.weights import Weights
 from oarlock.program.graph import Op, Origin
 from oarlock.program.layout import CHANNELS_LAST, Layout, Order, row_major
 from oarlock.program.operator import Alias, Update
 from oarlock.program.sizes import Size, product
 from oarlock.program.values import Array, Value
-from oarlock.runtime.assembly import Assembler, Draft, Launch
 from oarlock.runtime.checks import Checks
-from oarlock.runtime.device import Backend
-from oarlock.runtime.external import External
-from oarlock.runtime.kernels import Address, Buffer, Fit, View
 from oarlock.runtime.memory import Space
-from oarlock.runtime.segment import Segment
+from oarlock.runtime.plan import Segment
 from oarlock.runtime.steps import Download, ExternalCall, HostCall, HostCopy, Label, Upload, Wait
-from oarlock.runtime.structs import Struct
-from oarlock.runtime.weights import Weights
 
 _FOREVER = float("inf")
 
 
 @dataclass
-class Shared:
+class ProgramState:
     """What the segments of a program have in common. Keys pair a value with whether it is on the device.
 
     Between segments a value lies dense, in the order that `exported` gives. One that no segment made is row-major on
@@ -43,7 +42,7 @@ class Shared:
 class SegmentPlanner:
     """Launchers see it as `Kernels`. Copies and transfers are made when something asks for them, and only then."""
 
-    def __init__(self, shared: Shared, ops: Sequence[Op], overwritable: Set[Value]) -> None:
+    def __init__(self, shared: ProgramState, ops: Sequence[Op], overwritable: Set[Value]) -> None:
         self._shared, self._backend, self._ops, self._overwritable = shared, shared.backend, ops, overwritable
         self._has_device = shared.backend.space is Space.DEVICE
         self._views: dict[tuple[Value, bool], list[View]] = {}
@@ -143,7 +142,7 @@ class SegmentPlanner:
     def _plan_external_call(self, op: Op, operator: External) -> None:
         inputs = [self.read(value, row_major(value.rank)) for value in op.inputs]
         outputs, label = [self.write(value, row_major(value.rank)) for value in op.outputs], self._label
-        self._add(lambda a: ExternalCall(operator.function, a.places(inputs), a.places(outputs), label))
+        self._drafts.append(lambda a: ExternalCall(operator.function, a.places(inputs), a.places(outputs), label))
 
     def _room(self, value: Value, on_device: bool, order: Order, fit: Fit) -> View:
         """Where a value is to be written: its place in a concatenation if that will do, or a buffer of its own."""
@@ -200,14 +199,14 @@ class SegmentPlanner:
         self._wait_for([source])
         order = _kept_order(source)
         staging, target = self._staging(value, order), self._touch(_new_view(value, Space.DEVICE, order))
-        self._add(lambda a: Upload(a.place(source), a.place(staging), a.place(target), value.name))
+        self._drafts.append(lambda a: Upload(a.place(source), a.place(staging), a.place(target), value.name))
         return target
 
     def _download(self, value: Value, order: Order | None = None) -> View:
         order = _kept_order(self._view(value, True)) if order is None else order
         source, staging = self._view(value, True, order), self._staging(value, order)
         self._downloading.add(staging.buffer)
-        self._add(lambda a: Download(a.place(source), a.place(staging), value.name))
+        self._drafts.append(lambda a: Download(a.place(source), a.place(staging), value.name))
         return staging
 
     def _staging(self, value: Value, order: Order) -> View:
@@ -219,7 +218,7 @@ class SegmentPlanner:
     def _wait_for(self, views: Sequence[View]) -> None:
         if any(view.buffer in self._downloading for view in views):
             self._downloading.clear()
-            self._add(lambda _: Wait())
+            self._drafts.append(lambda _: Wait())
 
     def _copy(self, source: View, target: View) -> None:
         self._touch(source)
@@ -231,7 +230,7 @@ class SegmentPlanner:
             self._label = label
         else:
             self._wait_for([source])
-            self._add(lambda a: HostCopy(a.place(source), a.place(target)))
+            self._drafts.append(lambda a: HostCopy(a.place(source), a.place(target)))
 
     def _export(self, value: Value) -> Iterable[tuple[tuple[Value, bool], View]]:
         """The value's views for later stages, with their axes in memory order."""
@@ -250,9 +249,6 @@ class SegmentPlanner:
     def _store(self, array: Array, on_device: bool) -> Buffer:
         space = Space.DEVICE if on_device else Space.HOST
         return Buffer(space, fixed=self._shared.weights.store(array, self._backend.allocators[space]))
-
-    def _add(self, draft: Callable[[Assembler], Any]) -> None:
-        self._drafts.append(draft)
 
     def _touch(self, view: View) -> View:
         self._use(view.buffer)

@@ -69,8 +69,8 @@ class Shared:
             raise ModelError("its loops are nested too deeply for their shapes to be worked out")
 
 
-class Scope:
-    """A nested scope sees the outer variables, and keeps what it writes to them to itself."""
+class Namespace:
+    """A nested namespace sees the outer variables, and keeps what it writes to them to itself."""
 
     def __init__(
         self,
@@ -82,8 +82,10 @@ class Scope:
         self.shared, self.builder, self._variables = shared, builder, variables
         self.bindings: ChainMap[str, Bound] = ChainMap() if bindings is None else bindings
 
-    def nested(self, builder: Builder, block: PaddleBlock) -> Scope:
-        return Scope(self.shared, builder, self._variables.new_child(dict(block.variables)), self.bindings.new_child())
+    def nested(self, builder: Builder, block: PaddleBlock) -> Namespace:
+        return Namespace(
+            self.shared, builder, self._variables.new_child(dict(block.variables)), self.bindings.new_child()
+        )
 
     def declared(self, name: str) -> Variable:
         return self._variables.get(name) or Variable()

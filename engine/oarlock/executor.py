@@ -8,19 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.errors import InputError, ModelError, TooLargeError
+from oarlock.planning.backend import Backend
+from oarlock.planning.planner import plan_program
+from oarlock.planning.search import example_sizes, nearest_sizes
+from oarlock.planning.weights import Weights
 from oarlock.program.graph import Program
 from oarlock.program.rules import Guard
 from oarlock.program.sizes import Size, Symbol, as_symbol, hint, is_declared
 from oarlock.program.values import Array, DType, Value, bound_empty
-from oarlock.runtime.device import Backend
 from oarlock.runtime.memory import Allocator, Space
-from oarlock.runtime.plan import plan_program
+from oarlock.runtime.plan import Segment
 from oarlock.runtime.pool import POOL
 from oarlock.runtime.run import Evaluations, Run
-from oarlock.runtime.search import example_sizes, nearest_sizes
-from oarlock.runtime.segment import Segment
 from oarlock.runtime.steps import Observer, Traffic
-from oarlock.runtime.weights import Weights
 
 MAX_LOOP_STEPS = 1_000_000
 
@@ -51,7 +51,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Result:
+class Outcome:
     outputs: dict[str, Array]
     transfer_seconds: float
     compute_seconds: float
@@ -103,14 +103,16 @@ class Executor:
         deadline: float | None = None,
         max_loop_steps: int = MAX_LOOP_STEPS,
         observer: Observer | None = None,
-    ) -> Result:
+    ) -> Outcome:
         """`deadline` is on the clock of `time.monotonic`. An observer is told the time of each launch and host op."""
         if not self.weights.free.alive:
             raise ModelError("the model has been unloaded")
         inputs = [each if each.flags.c_contiguous and each.flags.aligned else each.copy() for each in call.inputs]
         with POOL.lease(call.needs, deadline) as scope:
             start = time.perf_counter()
-            traffic = Traffic(scope.stream(self.backend), observer)
+            if self.backend not in scope.streams:
+                scope.streams[self.backend] = self.backend.new_stream()
+            traffic = Traffic(scope.streams[self.backend], observer)
             traffic.stream.begin(self._threads)
             try:
                 with (
@@ -126,7 +128,7 @@ class Executor:
                 device_seconds = traffic.stream.end()
             copying = time.perf_counter() - computed
         computing = computed - start - traffic.seconds
-        return Result(outputs, traffic.seconds + copying, computing, device_seconds, traffic.nbytes)
+        return Outcome(outputs, traffic.seconds + copying, computing, device_seconds, traffic.nbytes)
 
     def nearest_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]] | None:
         """Input shapes close to these that InferShape accepts, or None if none are found."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from oarlock.planning.launching import Buffer
 from oarlock.program.sizes import Size, ceildiv, hint, maximum
-from oarlock.runtime.kernels import Buffer
 from oarlock.runtime.memory import ALIGNMENT
 
 

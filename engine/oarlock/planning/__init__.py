@@ -1,0 +1,1 @@
+"""At load: turns a program into a plan, on symbols, so that it holds at every size."""

@@ -1,0 +1,41 @@
+"""What the planner and the executor need from a backend."""
+
+from collections.abc import Mapping, Sequence
+
+from oarlock.passes import Pass
+from oarlock.planning.launching import Kernels, Launchers, View
+from oarlock.program.graph import Program
+from oarlock.program.values import Array
+from oarlock.runtime.memory import HOST_ALLOCATOR, Allocator, Space
+from oarlock.runtime.stream import Guest, Stream
+
+
+class Backend:
+    """As it stands, a backend without kernels, on which every op runs its NumPy reference."""
+
+    name: str
+    description: str
+    note: str | None = None
+    """Why `auto` chose no GPU."""
+    fault: str | None = None
+    """An error from which the device cannot recover."""
+
+    space = Space.HOST
+    """Where its kernels compute. DEVICE also needs a STAGING allocator."""
+    allocators: Mapping[Space, Allocator] = {Space.HOST: HOST_ALLOCATOR}
+    launchers: Launchers | None = None
+    passes: Sequence[Pass] = ()
+    """Passes of its own, run after the shared fusions and before layout and placement."""
+
+    def new_stream(self) -> Stream:
+        return Stream()
+
+    def new_guest(self) -> Guest:
+        return Guest()
+
+    def copy(self, kernels: Kernels, source: View, target: View) -> None:
+        """Launch a copy between views of one shape and type, with any strides. Needed if there are launchers."""
+        raise NotImplementedError
+
+    def check(self, program: Program, inputs: Mapping[str, Array]) -> None:
+        """Raise ModelError if the device cannot be trusted with this unoptimised program. Called once, at load."""
