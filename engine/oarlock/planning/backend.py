@@ -24,6 +24,8 @@ class Backend:
     """Where its kernels compute. DEVICE also needs a STAGING allocator."""
     allocators: Mapping[Space, Allocator] = {Space.HOST: HOST_ALLOCATOR}
     launchers: Launchers | None = None
+    chip: object = None
+    """What its launchers need to know of the device."""
     passes: Sequence[Pass] = ()
     """Passes of its own, run after the shared fusions and before layout and placement."""
 

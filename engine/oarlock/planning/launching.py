@@ -63,6 +63,9 @@ class View:
     def with_layout(self, layout: Layout) -> View:
         return replace(self, layout=layout)
 
+    def broadcast(self, shape: Shape) -> View:
+        return self.with_layout(self.layout.broadcast(shape))
+
     def fits(self, order: Order, fit: Fit) -> bool:
         return (
             fit == "any" or self.layout.is_dense(order) or (fit == "pitched" and self.layout.pitch(order) is not None)
@@ -74,6 +77,8 @@ class Kernels(Protocol):
 
     status: Address
     """The `status_address` of whichever stream runs the segment."""
+    chip: Any
+    """The backend's `chip`."""
 
     def read(self, value: Value, order: Order | None = None, fit: Fit = "dense") -> View:
         """An input as it lies or, if an order is given and it does not fit, a copy that does."""
@@ -102,7 +107,8 @@ class Kernels(Protocol):
         """See `Struct.words` for the fields. Axes of the grid and block that are left out are 1."""
 
 
-Launcher: TypeAlias = Callable[[Kernels, Op], None]
+Launcher: TypeAlias = Callable[[Kernels, Op, Any], None]
+"""Its last argument is the op's operator."""
 
 
 class Launchers:
@@ -111,7 +117,9 @@ class Launchers:
     def __init__(self) -> None:
         self._entries: dict[type[Operator], list[tuple[Callable[[Op], bool], Launcher]]] = {}
 
-    def register(self, *operators: type[Operator], when: Callable[[Op], bool]) -> Callable[[Launcher], Launcher]:
+    def register(
+        self, *operators: type[Operator], when: Callable[[Op], bool] = lambda op: True
+    ) -> Callable[[Launcher], Launcher]:
         def add(launcher: Launcher) -> Launcher:
             for operator in operators:
                 self._entries.setdefault(operator, []).append((when, launcher))

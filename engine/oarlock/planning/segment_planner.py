@@ -51,7 +51,7 @@ class SegmentPlanner:
         self._buffers: dict[Buffer, None] = {}
         self._downloading: set[Buffer] = set()
         self._drafts: list[Draft] = []
-        self.status = Address(Buffer(shared.backend.space))
+        self.status, self.chip = Address(Buffer(shared.backend.space)), shared.backend.chip
         self._now = 0
         self._label = Label(Origin(), "")
 
@@ -105,7 +105,7 @@ class SegmentPlanner:
         elif isinstance(op.operator, External):
             self._plan_external_call(op, op.operator)
         elif op.native and self._backend.launchers and (launcher := self._backend.launchers.find(op)):
-            launcher(self, op)
+            launcher(self, op, op.operator)
         else:
             self._plan_host_call(op)
 

@@ -66,6 +66,13 @@ class Header:
             else:
                 self.structs[name] = Struct(name, dict(self._read_field(line) for line in body.split(";")[:-1]))
 
+    def enumerator(self, name: str) -> int:
+        """The value of kHardSwish for "hard_swish"."""
+        return self.constants[_as_constant(name)]
+
+    def has_enumerator(self, name: str) -> bool:
+        return _as_constant(name) in self.constants
+
     def _read_enum(self, body: str) -> None:
         value = -1
         for name, given in re.findall(r"(\w+)(?:\s*=\s*(\d+))?", body):
@@ -78,3 +85,7 @@ class Header:
         kinds: dict[str, Struct | type[int] | type[float]] = {"int64_t": int, "double": float, **self.structs}
         count = None if length is None else int(self.constants.get(length, length))
         return name, _Field(int if "*" in stars else kinds[type_], count)
+
+
+def _as_constant(name: str) -> str:
+    return "k" + name.title().replace("_", "")

@@ -17,6 +17,7 @@ FORCING_VARIABLE = "_OARLOCK_INSTRUCTION_SET"
 
 _SOURCES = files("oarlock.backends")
 HEADER = Header(*((_SOURCES / name).read_text() for name in ("arguments.h", "cpu/kernels/arguments.h")))
+enumerator, has_enumerator = HEADER.enumerator, HEADER.has_enumerator
 
 
 def instruction_sets() -> tuple[str, ...]:
@@ -39,15 +40,6 @@ def address(name: str) -> int:
     return ctypes.cast(function(name), ctypes.c_void_p).value or 0
 
 
-def enumerator(name: str) -> int:
-    """The value of kHardSwish for "hard_swish"."""
-    return HEADER.constants[_in_header(name)]
-
-
-def has_enumerator(name: str) -> bool:
-    return _in_header(name) in HEADER.constants
-
-
 def launch(kernels: Kernels, name: str, struct: str, fields: Mapping[str, Any]) -> None:
     kernels.launch(address(name), HEADER.structs[struct], fields)
 
@@ -58,7 +50,3 @@ def runner() -> Any:
     run = library().oarlock_run_on_cpu
     run.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.POINTER(ctypes.c_int64)]
     return run
-
-
-def _in_header(name: str) -> str:
-    return "k" + name.title().replace("_", "")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from oarlock.backends.cuda.crosscheck import compare_with_cpu
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.guest import CudaGuest
-from oarlock.backends.cuda.launchers import Chip, bind_launchers, copy
+from oarlock.backends.cuda.launchers import LAUNCHERS, Chip, copy
 from oarlock.backends.cuda.memory import DeviceAllocator, PinnedAllocator
 from oarlock.backends.cuda.precision import use_halves
 from oarlock.backends.cuda.stream import CudaStream
@@ -26,19 +26,19 @@ class _Planning(Backend):
 
     name = "cuda"
     space = Space.DEVICE
+    launchers = LAUNCHERS
 
     def __init__(self, chip: Chip, precision: str, device: Allocator, pinned: Allocator) -> None:
-        self.precision, self._chip = precision, chip
+        self.precision, self.chip = precision, chip
         self.allocators = {Space.HOST: HOST_ALLOCATOR, Space.DEVICE: device, Space.STAGING: pinned}
-        self.launchers = launchers = bind_launchers(chip)
 
         def half_precision(program: Program) -> Program:
-            return prune(use_halves(program, lambda op: launchers.find(op) is not None))
+            return prune(use_halves(program, lambda op: LAUNCHERS.find(op) is not None))
 
         self.passes = [half_precision] if precision == "fp16" else []
 
     def copy(self, kernels: Kernels, source: View, target: View) -> None:
-        copy(self._chip, kernels, source, target)
+        copy(kernels, source, target)
 
 
 class CudaBackend(_Planning):

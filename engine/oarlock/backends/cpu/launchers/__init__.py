@@ -13,7 +13,7 @@ from oarlock.backends.cpu.launchers import (
     sequences,
     suppression,
 )
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 
 __all__ = [
     "LAUNCHERS",

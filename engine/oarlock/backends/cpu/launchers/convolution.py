@@ -3,14 +3,15 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from oarlock.backends import fields
 from oarlock.backends.cpu import library, packing
-from oarlock.backends.cpu.launchers import fields
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.operators import Convs
+from oarlock.backends.fields import Fields
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
@@ -30,7 +31,7 @@ _FEW_CHANNELS = 8
 
 def has_kernel(op: Op) -> bool:
     weights = op.inputs[1].data
-    return fields.all_float32(op) and weights is not None and weights.ndim <= 4 and weights[0].size <= MAX_DEPTH
+    return base.all_float32(op) and weights is not None and weights.ndim <= 4 and weights[0].size <= MAX_DEPTH
 
 
 def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
@@ -49,15 +50,12 @@ def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
 
 
 @LAUNCHERS.register(Conv, when=has_kernel)
-def _conv(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, Conv)
-    _convs(kernels, replace(op, operator=Convs((op.operator,))))
+def _conv(kernels: Kernels, op: Op, operator: Conv) -> None:
+    _convs(kernels, op, Convs((operator,)))
 
 
-@LAUNCHERS.register(Convs, when=lambda op: True)
-def _convs(kernels: Kernels, op: Op) -> None:
-    convs = op.operator
-    assert isinstance(convs, Convs)
+@LAUNCHERS.register(Convs)
+def _convs(kernels: Kernels, op: Op, convs: Convs) -> None:
     names: list[str] = []
     stages: list[Fields] = []
     types = convs.types(Rules(), [value.type for value in op.inputs])
@@ -75,7 +73,7 @@ def _convs(kernels: Kernels, op: Op) -> None:
     if not fields.has_adjacent(source, 1):
         stages[0]["input_channel_stride"] = source.strides[1]
     if convs.gated:
-        stages[0]["gate"] = fields.gate(kernels, op.inputs[len(stages) + 1], source.shape[0])
+        stages[0]["gate"] = base.gate(kernels, op.inputs[len(stages) + 1], source.shape[0])
     stages[-1]["output"] = fields.image(fields.write_picture(kernels, op.output))
     if len(stages) == 1:
         library.launch(kernels, names[0], "ConvArguments", stages[0])
@@ -110,7 +108,7 @@ def stage(
 
 def _geometry(kernels: Kernels, name: str, conv: Conv, weights: Array, source: Shape, target: Shape) -> Fields:
     groups = 1 if name == "depthwise" else conv.groups
-    return fields.picture_sizes(source, target) | {
+    return base.picture_sizes(source, target) | {
         "groups": groups,
         "input_channel_stride": 1,
         "input_channels": weights.shape[1] * conv.groups // groups,
@@ -137,10 +135,10 @@ def _has_phases(op: Op) -> bool:
 
 
 @LAUNCHERS.register(ConvTranspose, when=_has_phases)
-def _conv_transpose(kernels: Kernels, op: Op) -> None:
+def _conv_transpose(kernels: Kernels, op: Op, operator: ConvTranspose) -> None:
     """The output pixels that lie alike between the strides meet the same taps, in an ordinary convolution."""
-    operator, weights = op.operator, op.inputs[1].data
-    assert isinstance(operator, ConvTranspose) and weights is not None
+    weights = op.inputs[1].data
+    assert weights is not None
     grouped = weights.reshape(operator.groups, len(weights) // operator.groups, *weights.shape[1:]).swapaxes(1, 2)
     weights = grouped.reshape(-1, *grouped.shape[2:])
     source, target = fields.read_picture(kernels, op.inputs[0]), fields.write_picture(kernels, op.output)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oarlock.backends import fields
 from oarlock.backends.cpu import library
-from oarlock.backends.cpu.launchers import fields
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.ops.elementwise import PREDICATES, Binary, Cast, Unary, Where
 from oarlock.ops.normalization import BatchNorm
 from oarlock.planning.launching import Kernels, View
@@ -36,8 +37,8 @@ def output_order(kernels: Kernels, op: Op, inputs: Sequence[View]) -> Order:
 
 
 def _map(kernels: Kernels, name: str, output: View, inputs: Sequence[View], **others: float) -> None:
-    spread = [view.with_layout(view.layout.broadcast(output.shape)) for view in inputs]
-    shape, (target, *sources) = fields.walk([output, *spread], output.layout.likely_order())
+    spread = [view.broadcast(output.shape) for view in inputs]
+    shape, (target, *sources) = base.walk([output, *spread], output.layout.likely_order())
     library.launch(kernels, name, "MapArguments", {"shape": shape, "output": target, "inputs": sources, **others})
 
 
@@ -47,13 +48,12 @@ def _map_op(kernels: Kernels, name: str, op: Op, **others: float) -> None:
 
 
 def _has_function(op: Op) -> bool:
-    return isinstance(op.operator, Unary) and library.has_enumerator(op.operator.kind) and fields.all_float32(op)
+    return isinstance(op.operator, Unary) and library.has_enumerator(op.operator.kind) and base.all_float32(op)
 
 
 @LAUNCHERS.register(Unary, when=_has_function)
-def _unary(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, Unary)
-    operation, alpha, beta = fields.function(op.operator)
+def _unary(kernels: Kernels, op: Op, operator: Unary) -> None:
+    operation, alpha, beta = fields.function(operator)
     _map_op(kernels, "unary", op, operation=operation, alpha=alpha, beta=beta)
 
 
@@ -62,30 +62,26 @@ def _has_operation(op: Op) -> bool:
 
 
 @LAUNCHERS.register(Binary, when=lambda op: _has_operation(op) and op.inputs[0].dtype == op.inputs[1].dtype)
-def _binary(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, Binary)
-    _map_op(kernels, "binary", op, operation=library.enumerator(op.operator.kind))
+def _binary(kernels: Kernels, op: Op, operator: Binary) -> None:
+    _map_op(kernels, "binary", op, operation=library.enumerator(operator.kind))
 
 
-@LAUNCHERS.register(Where, when=lambda op: fields.known_types(op) and op.inputs[0].dtype.kind == "b")
-def _where(kernels: Kernels, op: Op) -> None:
+@LAUNCHERS.register(Where, when=lambda op: base.known_types(op) and op.inputs[0].dtype.kind == "b")
+def _where(kernels: Kernels, op: Op, operator: Where) -> None:
     _map_op(kernels, "where", op)
 
 
-@LAUNCHERS.register(Cast, when=fields.known_types)
-def _cast(kernels: Kernels, op: Op) -> None:
+@LAUNCHERS.register(Cast, when=base.known_types)
+def _cast(kernels: Kernels, op: Op, operator: Cast) -> None:
     _map_op(kernels, "cast", op)
 
 
-@LAUNCHERS.register(
-    BatchNorm, when=lambda op: fields.all_float32(op) and all(v.data is not None for v in op.inputs[1:])
-)
-def _batch_norm(kernels: Kernels, op: Op) -> None:
+@LAUNCHERS.register(BatchNorm, when=lambda op: base.all_float32(op) and all(v.data is not None for v in op.inputs[1:]))
+def _batch_norm(kernels: Kernels, op: Op, operator: BatchNorm) -> None:
     """For one that follows no convolution, and so was not folded."""
-    assert isinstance(op.operator, BatchNorm)
     scale, bias, mean, variance = (np.asarray(value.data, np.float64) for value in op.inputs[1:])
     with np.errstate(all="ignore"):
-        factors = scale / np.sqrt(variance + op.operator.epsilon)
+        factors = scale / np.sqrt(variance + operator.epsilon)
         terms = bias - mean * factors
     source, output = kernels.read(op.inputs[0]), kernels.write(op.output, fit="any")
     layout = Layout.dense((len(factors), *[1] * (op.output.rank - 2)))

@@ -1,8 +1,8 @@
 """Small tensors of sizes and indices, and picking by index."""
 
 from oarlock.backends.cpu import library
-from oarlock.backends.cpu.launchers import fields
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.ops.creation import Range
 from oarlock.ops.indexing import Gather
 from oarlock.planning.launching import Kernels
@@ -17,29 +17,28 @@ _MAX_LISTED = 64
 
 def _is_listable(op: Op) -> bool:
     listed = op.operator.elements if isinstance(op.operator, Sizes) else ()
-    return len(listed) <= _MAX_LISTED and fields.known_types(op) and op.output.dtype.kind != "b"
+    return len(listed) <= _MAX_LISTED and base.known_types(op) and op.output.dtype.kind != "b"
 
 
 @LAUNCHERS.register(Range, Sizes, when=_is_listable)
-def _numbers(kernels: Kernels, op: Op) -> None:
+def _numbers(kernels: Kernels, op: Op, operator: Range | Sizes) -> None:
     output = kernels.write(op.output, row_major(op.output.rank))
-    numbers = {"output": output.address, "type": fields.element_type(output), "count": op.output.type.count}
-    if isinstance(op.operator, Sizes):
-        library.launch(kernels, "list", "ListArguments", {"numbers": numbers, "values": op.operator.elements})
+    numbers = {"output": output.address, "type": base.element_type(output), "count": op.output.type.count}
+    if isinstance(operator, Sizes):
+        library.launch(kernels, "list", "ListArguments", {"numbers": numbers, "values": operator.elements})
     else:
         library.launch(kernels, "range", "RangeArguments", numbers)
 
 
 @LAUNCHERS.register(Gather, when=lambda op: op.inputs[1].dtype in (INT32, INT64))
-def _gather(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, Gather)
-    axis = op.operator.axis
+def _gather(kernels: Kernels, op: Op, operator: Gather) -> None:
+    axis = operator.axis
     source, indices = (kernels.read(value, row_major(value.rank)) for value in op.inputs)
     arguments = {
         "input": source.address,
         "indices": indices.address,
         "output": kernels.write(op.output, row_major(op.output.rank)).address,
-        "index_type": fields.element_type(indices),
+        "index_type": base.element_type(indices),
         "outer": product(source.shape[:axis]),
         "size": source.shape[axis],
         "count": product(indices.shape),

@@ -2,22 +2,21 @@
 
 from typing import Any
 
+from oarlock.backends import fields
 from oarlock.backends.cpu import library
-from oarlock.backends.cpu.launchers import fields
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy, output_order
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.reduction import Reduce, Softmax
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
-from oarlock.program.layout import Layout
-from oarlock.program.sizes import product
 
 _COMBINATIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
 
 
 def _along(kernels: Kernels, name: str, source: View, output: View, axis: int, **others: Any) -> None:
-    shape, tensors = fields.walk([output, source], (a for a in source.layout.likely_order() if a != axis))
+    shape, tensors = base.walk([output, source], (a for a in source.layout.likely_order() if a != axis))
     arguments = {
         "shape": shape,
         "output": tensors[0],
@@ -38,10 +37,8 @@ def _can_reduce(op: Op) -> bool:
 
 
 @LAUNCHERS.register(Reduce, when=_can_reduce)
-def _reduce(kernels: Kernels, op: Op) -> None:
+def _reduce(kernels: Kernels, op: Op, operator: Reduce) -> None:
     """One axis at a time, the innermost first. A picture's rows are then summed apart, by whichever thread has them."""
-    operator = op.operator
-    assert isinstance(operator, Reduce)
     source, output = kernels.read(op.inputs[0]), kernels.write(op.output, fit="any")
     order = source.layout.likely_order()
     axes = [axis for axis in reversed(order) if axis in operator.axes and source.shape[axis] != 1]
@@ -49,24 +46,21 @@ def _reduce(kernels: Kernels, op: Op) -> None:
         copy(kernels, source, output)
     for axis in axes:
         shape = (*source.shape[:axis], 1, *source.shape[axis + 1 :])
-        room = kernels.scratch(product(shape) * source.dtype.itemsize).buffer
-        target = output if axis == axes[-1] else View(room, source.dtype, Layout.dense(shape, order))
+        target = output if axis == axes[-1] else fields.scratch(kernels, shape, source.dtype, order)
         operation = library.enumerator(_COMBINATIONS[operator.kind])
         _along(kernels, "reduce", source, target, axis, operation=operation, averages=int(operator.kind == "mean"))
         source = target
 
 
-@LAUNCHERS.register(Softmax, when=fields.all_float32)
-def _softmax(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, Softmax)
+@LAUNCHERS.register(Softmax, when=base.all_float32)
+def _softmax(kernels: Kernels, op: Op, operator: Softmax) -> None:
     source = kernels.read(op.inputs[0])
-    _along(kernels, "softmax", source, kernels.write(op.output, output_order(kernels, op, [source])), op.operator.axis)
+    _along(kernels, "softmax", source, kernels.write(op.output, output_order(kernels, op, [source])), operator.axis)
 
 
-@LAUNCHERS.register(LayerNorm, when=fields.all_float32)
-def _layer_norm(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, LayerNorm)
+@LAUNCHERS.register(LayerNorm, when=base.all_float32)
+def _layer_norm(kernels: Kernels, op: Op, operator: LayerNorm) -> None:
     source, scale, bias = (fields.read_rows(kernels, value) for value in op.inputs)
     output = kernels.write(op.output, tuple(range(op.output.rank)), "pitched")
     vectors = {"scale": scale.address, "bias": bias.address}
-    _along(kernels, "layer_norm", source, output, op.output.rank - 1, epsilon=float(op.operator.epsilon), **vectors)
+    _along(kernels, "layer_norm", source, output, op.output.rank - 1, epsilon=float(operator.epsilon), **vectors)

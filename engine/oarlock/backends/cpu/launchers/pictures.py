@@ -2,43 +2,38 @@
 
 from dataclasses import replace
 
+from oarlock.backends import fields
 from oarlock.backends.cpu import library
-from oarlock.backends.cpu.launchers import fields
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS, Fields
 from oarlock.backends.cpu.operators import GatedResize
+from oarlock.backends.fields import Fields
 from oarlock.ops.pooling import AdaptivePool, Pool
 from oarlock.ops.resize import Resize
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
-from oarlock.program.layout import Layout
-from oarlock.program.sizes import Shape, product
+from oarlock.program.layout import CHANNELS_LAST
+from oarlock.program.sizes import Shape
 
 # A larger window is pooled along its rows first, and then along its columns.
 _SMALL_WINDOW = 3
 
 
 def _is_planar(op: Op) -> bool:
-    return fields.all_float32(op) and op.output.rank in (3, 4)
+    return base.all_float32(op) and op.output.rank in (3, 4)
 
 
 def _pictures(source: View, target: View) -> Fields:
-    sizes = fields.picture_sizes(source.shape, target.shape)
+    sizes = base.picture_sizes(source.shape, target.shape)
     return sizes | {"input": fields.image(source), "output": fields.image(target), "channels": target.shape[1]}
 
 
-def _scratch_picture(kernels: Kernels, like: View, shape: Shape) -> View:
-    room = kernels.scratch(product(shape) * like.dtype.itemsize).buffer
-    return View(room, like.dtype, Layout.dense(shape, fields.channels_last(len(shape))))
-
-
 @LAUNCHERS.register(Pool, AdaptivePool, when=_is_planar)
-def _pool(kernels: Kernels, op: Op) -> None:
-    pool = op.operator
-    assert isinstance(pool, Pool | AdaptivePool)
+def _pool(kernels: Kernels, op: Op, pool: Pool | AdaptivePool) -> None:
     source, target = fields.read_picture(kernels, op.inputs[0]), fields.write_picture(kernels, op.output)
     if isinstance(pool, Pool) and len(pool.window) == 2 and min(pool.window) > 2 and max(pool.window) > _SMALL_WINDOW:
-        between = _scratch_picture(kernels, source, (*source.shape[:3], target.shape[3]))
+        between = fields.scratch(kernels, (*source.shape[:3], target.shape[3]), source.dtype, CHANNELS_LAST)
         (height, width), (down, across), (above, beside) = pool.window, pool.strides, pool.pads
         _pool_once(
             kernels, replace(pool, window=(1, width), strides=(1, across), pads=((0, 0), beside)), source, between
@@ -50,7 +45,7 @@ def _pool(kernels: Kernels, op: Op) -> None:
 def _pool_once(kernels: Kernels, pool: Pool | AdaptivePool, source: View, target: View) -> None:
     arguments = _pictures(source, target) | {"averages": int(pool.kind == "average")}
     if isinstance(pool, Pool):
-        arguments["window"] = fields.window(pool.window, pool.strides, [1], [before for before, _ in pool.pads])
+        arguments["window"] = fields.window(pool.window, pool.strides, (), [before for before, _ in pool.pads])
         arguments["counts_padding"] = int(not pool.exclusive)
     library.launch(kernels, "pooling", "PoolArguments", arguments)
 
@@ -66,7 +61,7 @@ def can_resize(op: Op) -> bool:
 
 def resizing(resize: Resize, source: View, target: Shape) -> Fields:
     ratio_y, ratio_x = fields.planar([1 / scale for scale in resize.scales] or [0.0], 0.0)
-    return fields.picture_sizes(source.shape, target) | {
+    return base.picture_sizes(source.shape, target) | {
         "input": fields.image(source),
         "channels": source.shape[1],
         "ratio_y": ratio_y,
@@ -78,18 +73,15 @@ def resizing(resize: Resize, source: View, target: Shape) -> Fields:
 
 
 @LAUNCHERS.register(Resize, GatedResize, when=can_resize)
-def _resize(kernels: Kernels, op: Op) -> None:
-    resize = op.operator
-    assert isinstance(resize, Resize)
+def _resize(kernels: Kernels, op: Op, resize: Resize) -> None:
     source, target = fields.read_picture(kernels, op.inputs[0]), fields.write_picture(kernels, op.output)
     arguments = resizing(resize, source, target.shape) | {"output": fields.image(target)}
     if len(op.inputs) > 1:
-        addend = kernels.read(op.inputs[1])
-        addend = addend.with_layout(addend.layout.broadcast(target.shape))
+        addend = kernels.read(op.inputs[1]).broadcast(target.shape)
         if not fields.has_adjacent(addend, 1):
             copy(kernels, addend, target)
             addend = target
         arguments["addend"] = fields.image(addend)
     if isinstance(resize, GatedResize):
-        arguments["addend_gate"] = fields.gate(kernels, op.inputs[2], target.shape[0])
+        arguments["addend_gate"] = base.gate(kernels, op.inputs[2], target.shape[0])
     library.launch(kernels, "resize", "ResizeArguments", arguments)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from oarlock.backends.cpu import library, packing
-from oarlock.backends.cpu.launchers import fields
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.ops.recurrence import EarlyResetGru, Gru, Lstm, Recurrence, SimpleRnn
 from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
@@ -23,9 +23,9 @@ def _has_kernel(op: Op) -> bool:
 
 
 @LAUNCHERS.register(SimpleRnn, Lstm, Gru, EarlyResetGru, when=_has_kernel)
-def _recurrence(kernels: Kernels, op: Op) -> None:
-    layer, weights = op.operator, op.inputs[2].data
-    assert isinstance(layer, Recurrence) and weights is not None
+def _recurrence(kernels: Kernels, op: Op, layer: Recurrence) -> None:
+    weights = op.inputs[2].data
+    assert weights is not None
     gates, lengths, *initial = (kernels.read(value, row_major(value.rank)) for value in op.inputs[:2] + op.inputs[4:])
     outputs = [kernels.write(value, row_major(value.rank)).address for value in op.outputs]
     count = product(lengths.shape)
@@ -33,7 +33,7 @@ def _recurrence(kernels: Kernels, op: Op) -> None:
     arguments = {
         "gates": gates.address,
         "lengths": lengths.address,
-        "length_type": fields.element_type(lengths),
+        "length_type": base.element_type(lengths),
         "weights": kernels.constant(np.concatenate([packing.panels(matrix) for matrix in matrices])),
         "vectors": kernels.read(op.inputs[3], row_major(2)).address if layer.vectors else None,
         "initial": [view.address for view in initial],

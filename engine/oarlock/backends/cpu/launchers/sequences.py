@@ -1,8 +1,8 @@
 """Sequences that lie end to end: their lengths, and their best tags."""
 
 from oarlock.backends.cpu import library
-from oarlock.backends.cpu.launchers import fields
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.backends.cpu.launchers import base
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.ops.decoding import Viterbi
 from oarlock.ops.ragged import Lengths
 from oarlock.planning.launching import Kernels
@@ -12,15 +12,14 @@ from oarlock.program.values import FLOAT32, INT32, INT64
 
 
 @LAUNCHERS.register(Lengths, when=lambda op: op.inputs[0].dtype in (INT32, INT64))
-def _lengths(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, Lengths)
+def _lengths(kernels: Kernels, op: Op, operator: Lengths) -> None:
     offsets = kernels.read(op.inputs[0], row_major(1))
     arguments = {
         "offsets": offsets.address,
-        "type": fields.element_type(offsets),
+        "type": base.element_type(offsets),
         "lengths": kernels.write(op.output, row_major(1)).address,
         "count": op.output.shape[0],
-        "rows": op.operator.rows,
+        "rows": operator.rows,
     }
     library.launch(kernels, "lengths", "LengthsArguments", arguments)
 
@@ -31,14 +30,14 @@ def _can_decode(op: Op) -> bool:
 
 
 @LAUNCHERS.register(Viterbi, when=_can_decode)
-def _viterbi(kernels: Kernels, op: Op) -> None:
+def _viterbi(kernels: Kernels, op: Op, operator: Viterbi) -> None:
     emissions, lengths, transitions, first, last = (kernels.read(value, row_major(value.rank)) for value in op.inputs)
     path, scores = (kernels.write(value, row_major(1)) for value in op.outputs)
     (rows, tags), (count,) = emissions.shape, scores.shape
     arguments = {
         "emissions": emissions.address,
         "lengths": lengths.address,
-        "length_type": fields.element_type(lengths),
+        "length_type": base.element_type(lengths),
         "transitions": transitions.address,
         "first": first.address,
         "last": last.address,

@@ -1,7 +1,7 @@
 """Multi-class non-maximum suppression."""
 
 from oarlock.backends.cpu import library
-from oarlock.backends.cpu.launchers.fields import LAUNCHERS
+from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.operators import PaddedNms
 from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
@@ -9,10 +9,9 @@ from oarlock.program.layout import row_major
 from oarlock.program.values import INT64
 
 
-@LAUNCHERS.register(PaddedNms, when=lambda op: True)
-def _suppress(kernels: Kernels, op: Op) -> None:
-    assert isinstance(op.operator, PaddedNms)
-    nms, scores = op.operator.nms, kernels.read(op.inputs[1])
+@LAUNCHERS.register(PaddedNms)
+def _suppress(kernels: Kernels, op: Op, operator: PaddedNms) -> None:
+    nms, scores = operator.nms, kernels.read(op.inputs[1])
     if 1 not in scores.strides[1:]:
         scores = kernels.read(op.inputs[1], row_major(3))
     pictures, classes, count = scores.shape

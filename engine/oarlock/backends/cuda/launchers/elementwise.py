@@ -6,17 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from oarlock.backends.cuda.launchers.base import (
+    LAUNCHERS,
     REALS,
-    Axis,
-    Chip,
-    Fields,
-    Target,
     enumerator,
+    has_enumerator,
     is_real,
-    launches,
-    merged_axes,
+    launch,
     operand,
     space,
+)
+from oarlock.backends.fields import (
+    Axis,
+    Fields,
+    function,
+    merged_axes,
 )
 from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import Binary, Cast, Unary, Where
@@ -38,13 +41,7 @@ _FOR_FLOATS = _SHARED | _SLOW | ACTIVATIONS | {"affine", "erf", "exp", "log", "s
 
 
 def is_integer(dtype: DType) -> bool:
-    return dtype.kind in "biu" and enumerator(dtype.name) is not None
-
-
-def function_of(operator: Unary) -> tuple[int | None, float, float]:
-    """Its number, alpha and beta."""
-    alpha, beta = (1 / 6, 0.5) if operator.kind == "hard_swish" else (operator.a, operator.b)
-    return enumerator(operator.kind), alpha, beta
+    return dtype.kind in "biu" and has_enumerator(dtype.name)
 
 
 def _has_function(op: Op) -> bool:
@@ -58,44 +55,44 @@ def _moves_whole_words(op: Op) -> bool:
     return op.output.dtype.itemsize <= 8
 
 
-@launches(Unary, Binary, when=_has_function)
-def apply(target: Target, op: Op, operator: Unary | Binary) -> None:
-    inputs = [target.kernels.read(value) for value in op.inputs]
+@LAUNCHERS.register(Unary, Binary, when=_has_function)
+def apply(kernels: Kernels, op: Op, operator: Unary | Binary) -> None:
+    inputs = [kernels.read(value) for value in op.inputs]
     fields: Fields = {"function": enumerator(operator.kind)}
     if isinstance(operator, Unary):
-        fields = dict(zip(("function", "alpha", "beta"), function_of(operator), strict=True))
+        fields = dict(zip(("function", "alpha", "beta"), function(operator), strict=True))
     slow = operator.kind in _SLOW and is_real(op)
-    _map(target, target.kernels.write(op.output, fit="pitched"), inputs, fields, "map_floats_slowly" if slow else None)
+    _map(kernels, kernels.write(op.output, fit="pitched"), inputs, fields, "map_floats_slowly" if slow else None)
 
 
 def _can_cast(op: Op) -> bool:
     source = op.inputs[0].dtype
-    return (source in REALS or is_integer(source)) and enumerator(op.output.dtype.name) is not None
+    return (source in REALS or is_integer(source)) and has_enumerator(op.output.dtype.name)
 
 
-@launches(Cast, when=_can_cast)
-def cast(target: Target, op: Op, operator: Cast) -> None:
-    source = target.kernels.read(op.inputs[0])
-    _map(target, target.kernels.write(op.output, fit="pitched"), [source], {})
+@LAUNCHERS.register(Cast, when=_can_cast)
+def cast(kernels: Kernels, op: Op, operator: Cast) -> None:
+    source = kernels.read(op.inputs[0])
+    _map(kernels, kernels.write(op.output, fit="pitched"), [source], {})
 
 
-@launches(Where, when=_moves_whole_words)
-def where(target: Target, op: Op, operator: Where) -> None:
-    condition, x, y = (_as_integers(target.kernels.read(value)) for value in op.inputs)
-    output = _as_integers(target.kernels.write(op.output, fit="pitched"))
-    _map(target, output, [x, y, condition], {})
+@LAUNCHERS.register(Where, when=_moves_whole_words)
+def where(kernels: Kernels, op: Op, operator: Where) -> None:
+    condition, x, y = (_as_integers(kernels.read(value)) for value in op.inputs)
+    output = _as_integers(kernels.write(op.output, fit="pitched"))
+    _map(kernels, output, [x, y, condition], {})
 
 
-def copy(chip: Chip, kernels: Kernels, source: View, destination: View) -> None:
+def copy(kernels: Kernels, source: View, destination: View) -> None:
     if source.dtype not in REALS:
         source, destination = _as_integers(source), _as_integers(destination)
-    _map(Target(chip, kernels), destination, [source], {})
+    _map(kernels, destination, [source], {})
 
 
-@launches(Gather, when=_moves_whole_words)
-def gather(target: Target, op: Op, operator: Gather) -> None:
-    source, indices = (target.kernels.read(value) for value in op.inputs)
-    output, axis = target.kernels.write(op.output, fit="pitched"), operator.axis
+@LAUNCHERS.register(Gather, when=_moves_whole_words)
+def gather(kernels: Kernels, op: Op, operator: Gather) -> None:
+    source, indices = (kernels.read(value) for value in op.inputs)
+    output, axis = kernels.write(op.output, fit="pitched"), operator.axis
     before, after = source.strides[:axis], source.strides[axis + 1 :]
 
     def over_output(*parts: Shape) -> Layout:
@@ -110,34 +107,32 @@ def gather(target: Target, op: Op, operator: Gather) -> None:
     sizes, operands = space(axes, [_as_integers(output), _as_integers(source), indices])
     fields = dict(zip(("output", "source", "indices"), operands, strict=True))
     choices = {"choices": source.shape[axis], "choice_stride": source.strides[axis]}
-    target.launch(
-        "gather", {"space": sizes, **fields, **choices, "status": target.kernels.status}, product(output.shape)
-    )
+    launch(kernels, "gather", {"space": sizes, **fields, **choices, "status": kernels.status}, product(output.shape))
 
 
-@launches(Range, when=lambda op: enumerator(op.output.dtype.name) is not None)
-def count(target: Target, op: Op, operator: Range) -> None:
-    output = operand(target.kernels.write(op.output))
-    target.launch("range", {"count": operator.count, "output": output}, operator.count)
+@LAUNCHERS.register(Range, when=lambda op: has_enumerator(op.output.dtype.name))
+def count(kernels: Kernels, op: Op, operator: Range) -> None:
+    output = operand(kernels.write(op.output))
+    launch(kernels, "range", {"count": operator.count, "output": output}, operator.count)
 
 
 def _is_short_list(op: Op) -> bool:
     assert isinstance(op.operator, Sizes)
-    return len(op.operator.elements) <= _MOST_NUMBERS and enumerator(op.output.dtype.name) is not None
+    return len(op.operator.elements) <= _MOST_NUMBERS and has_enumerator(op.output.dtype.name)
 
 
-@launches(Sizes, when=_is_short_list)
-def write_numbers(target: Target, op: Op, operator: Sizes) -> None:
+@LAUNCHERS.register(Sizes, when=_is_short_list)
+def write_numbers(kernels: Kernels, op: Op, operator: Sizes) -> None:
     """InferShape has done the arithmetic, and the results travel as the launch's arguments."""
-    output, numbers = operand(target.kernels.write(op.output, row_major(op.output.rank))), operator.elements
-    target.launch("write_numbers", {"count": len(numbers), "numbers": numbers, "output": output}, len(numbers))
+    output, numbers = operand(kernels.write(op.output, row_major(op.output.rank))), operator.elements
+    launch(kernels, "write_numbers", {"count": len(numbers), "numbers": numbers, "output": output}, len(numbers))
 
 
 def _as_integers(view: View) -> View:
     return replace(view, dtype=np.dtype(f"i{view.dtype.itemsize}"))
 
 
-def _map(target: Target, output: View, inputs: Sequence[View], fields: Fields, kernel: str | None = None) -> None:
+def _map(kernels: Kernels, output: View, inputs: Sequence[View], fields: Fields, kernel: str | None = None) -> None:
     layouts = [output.layout, *(view.layout.broadcast(output.shape) for view in inputs)]
     inner, *others = merged_axes(layouts, output.layout.likely_order())
     # In a transposition, a thread writes along the output's innermost axis and its neighbours read along the input's.
@@ -146,5 +141,5 @@ def _map(target: Target, output: View, inputs: Sequence[View], fields: Fields, k
     sizes, operands = space(axes, [output, *inputs])
     fields = {"space": sizes, "quad_axis": len(across), "quad_length": inner.size, "operands": operands, **fields}
     if inputs[0].dtype not in REALS:
-        kernel, fields = "map_integers", {**fields, "status": target.kernels.status}
-    target.launch(kernel or "map_floats", fields, product(axis.size for axis in axes))
+        kernel, fields = "map_integers", {**fields, "status": kernels.status}
+    launch(kernels, kernel or "map_floats", fields, product(axis.size for axis in axes))

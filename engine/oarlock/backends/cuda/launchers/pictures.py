@@ -1,23 +1,25 @@
 """Pooling and resizing, in one or two dimensions."""
 
-from oarlock.backends.cuda.launchers.base import Target, image, is_picture, launches, pictures, quads, window
+from oarlock.backends.cuda.launchers.base import LAUNCHERS, is_picture, launch, pictures, quads
+from oarlock.backends.fields import image, read_picture, window, write_picture
 from oarlock.ops.pooling import AdaptivePool, Pool
 from oarlock.ops.resize import Resize
+from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 
-@launches(Pool, AdaptivePool, when=is_picture)
-def pool(target: Target, op: Op, operator: Pool | AdaptivePool) -> None:
-    source, output = target.read_picture(op.inputs[0]), target.write_picture(op.output)
+@LAUNCHERS.register(Pool, AdaptivePool, when=is_picture)
+def pool(kernels: Kernels, op: Op, operator: Pool | AdaptivePool) -> None:
+    source, output = read_picture(kernels, op.inputs[0]), write_picture(kernels, op.output)
     fields = {**pictures(source, output), "average": int(operator.kind == "average")}
     if isinstance(operator, Pool):
         pads = [before for before, _ in operator.pads]
         fields |= {"window": window(operator.window, operator.strides, (), pads), "exclusive": int(operator.exclusive)}
     else:
         fields["adaptive"] = 1
-    target.launch("pool", fields, quads(output.shape), output.dtype)
+    launch(kernels, "pool", fields, quads(output.shape), output.dtype)
 
 
 def _can_resize(op: Op) -> bool:
@@ -28,9 +30,9 @@ def _can_resize(op: Op) -> bool:
     return is_picture(op) and is_plain and all(each.rank == x.rank and each.shape[1] == x.shape[1] for each in addend)
 
 
-@launches(Resize, when=_can_resize)
-def resize(target: Target, op: Op, operator: Resize) -> None:
-    (source, *addend), output = map(target.read_picture, op.inputs), target.write_picture(op.output)
+@LAUNCHERS.register(Resize, when=_can_resize)
+def resize(kernels: Kernels, op: Op, operator: Resize) -> None:
+    (source, *addend), output = (read_picture(kernels, value) for value in op.inputs), write_picture(kernels, op.output)
     ratio_y, ratio_x = (0.0, 0.0, *(1 / scale for scale in operator.scales))[-2:]
     fields = {
         **pictures(source, output),
@@ -39,6 +41,6 @@ def resize(target: Target, op: Op, operator: Resize) -> None:
         "ratio_x": ratio_x,
         "align_corners": int(operator.align_corners),
         "half_pixel": int(operator.half_pixel),
-        "addend": image(addend[0].with_layout(addend[0].layout.broadcast(output.shape))) if addend else None,
+        "addend": image(addend[0].broadcast(output.shape)) if addend else None,
     }
-    target.launch("resize", fields, quads(output.shape), output.dtype)
+    launch(kernels, "resize", fields, quads(output.shape), output.dtype)

@@ -6,21 +6,24 @@ How many threads share a row follows from its typical length alone, so a row's a
 from collections.abc import Sequence
 
 from oarlock.backends.cuda.launchers.base import (
+    LAUNCHERS,
     REALS,
-    Axis,
-    Fields,
-    Target,
     enumerator,
     is_real,
-    launches,
-    merged_axes,
+    launch,
     operand,
     space,
 )
 from oarlock.backends.cuda.launchers.elementwise import is_integer
+from oarlock.backends.fields import (
+    Axis,
+    Fields,
+    merged_axes,
+    scratch,
+)
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.reduction import Reduce, Softmax
-from oarlock.planning.launching import View
+from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import Order
 from oarlock.program.sizes import Size, ceildiv, hint, maximum, product
@@ -62,14 +65,14 @@ def _can_reduce(op: Op) -> bool:
     return is_real(op) or (is_integer(op.output.dtype) and getattr(op.operator, "kind", None) != "mean")
 
 
-@launches(Reduce, when=_can_reduce)
-def reduce(target: Target, op: Op, operator: Reduce) -> None:
+@LAUNCHERS.register(Reduce, when=_can_reduce)
+def reduce(kernels: Kernels, op: Op, operator: Reduce) -> None:
     (x,) = op.inputs
-    source, output = target.kernels.read(x), target.kernels.write(op.output, fit="pitched")
+    source, output = kernels.read(x), kernels.write(op.output, fit="pitched")
     order = source.layout.likely_order()
     if len(_split(source, output, operator.axes, order)[1]) > 1:
         order = (*(axis for axis in order if axis not in operator.axes), *operator.axes)
-        source = target.kernels.read(x, order)
+        source = kernels.read(x, order)
     axes, (along,) = _split(source, output, operator.axes, order)
     function = _FUNCTIONS[operator.kind]
     if x.dtype.kind == "b":
@@ -81,32 +84,32 @@ def reduce(target: Target, op: Op, operator: Reduce) -> None:
     if hint(along.size) > 2 * part:
         # A global pooling has too few rows to fill the chip: reduce parts of each, and then the parts.
         parts = maximum(ceildiv(along.size, part), 1)
-        partial = target.scratch((parts, *(axis.size for axis in axes[::-1])), wide)
+        partial = scratch(kernels, (parts, *(axis.size for axis in axes[::-1])), wide)
         between_parts, *steps = partial.strides
         pairs = list(zip(axes, steps[::-1], strict=True))
         cut = [*(Axis(axis.size, (axis.strides[0], step)) for axis, step in pairs), Axis(parts, (0, between_parts))]
         rows, threads = _rows(cut, along, source, partial)
-        target.launch(kernel, {**fields, "rows": rows, "part_length": part, "part_step": part, "divisor": 1}, threads)
+        launch(kernels, kernel, {**fields, "rows": rows, "part_length": part, "part_step": part, "divisor": 1}, threads)
         axes = [Axis(axis.size, (step, axis.strides[1])) for axis, step in pairs]
         source, along = partial, Axis(parts, (between_parts, 0))
     rows, threads = _rows(axes, along, source, output)
-    target.launch(kernel, {**fields, "rows": rows, "part_length": along.size}, threads)
+    launch(kernels, kernel, {**fields, "rows": rows, "part_length": along.size}, threads)
 
 
-def _along(target: Target, op: Op, axis: int) -> tuple[Fields, Size]:
-    source, output = target.kernels.read(op.inputs[0]), target.kernels.write(op.output, fit="pitched")
+def _along(kernels: Kernels, op: Op, axis: int) -> tuple[Fields, Size]:
+    source, output = kernels.read(op.inputs[0]), kernels.write(op.output, fit="pitched")
     axes, (along,) = _split(source, output, [axis], source.layout.likely_order())
     return _rows(axes, along, source, output)
 
 
-@launches(Softmax, when=is_real)
-def softmax(target: Target, op: Op, operator: Softmax) -> None:
-    target.launch("softmax", *_along(target, op, operator.axis), op.output.dtype)
+@LAUNCHERS.register(Softmax, when=is_real)
+def softmax(kernels: Kernels, op: Op, operator: Softmax) -> None:
+    launch(kernels, "softmax", *_along(kernels, op, operator.axis), op.output.dtype)
 
 
-@launches(LayerNorm, when=is_real)
-def layer_norm(target: Target, op: Op, operator: LayerNorm) -> None:
-    scale, bias = (operand(target.kernels.read(value)) for value in op.inputs[1:])
-    rows, threads = _along(target, op, op.output.rank - 1)
+@LAUNCHERS.register(LayerNorm, when=is_real)
+def layer_norm(kernels: Kernels, op: Op, operator: LayerNorm) -> None:
+    scale, bias = (operand(kernels.read(value)) for value in op.inputs[1:])
+    rows, threads = _along(kernels, op, op.output.rank - 1)
     fields = {"rows": rows, "scale": scale, "bias": bias, "epsilon": operator.epsilon}
-    target.launch("layer_norm", fields, threads, op.output.dtype)
+    launch(kernels, "layer_norm", fields, threads, op.output.dtype)
