@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from oarlock.formats.lowering.registry import entries
+from oarlock.formats.lowering.registry import ENTRIES
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 HEADING = "## Supported ops\n"
@@ -13,7 +13,7 @@ HEADING = "## Supported ops\n"
 def updated(page):
     """The page with a fresh table. A family is a module of lowering entries."""
     families = defaultdict(lambda: ([], []))
-    for (is_pir, name), entry in sorted(entries().items()):
+    for (is_pir, name), entry in sorted(ENTRIES.items()):
         module = sys.modules[getattr(entry.lower, "func", entry.lower).__module__]
         families[Path(module.__file__).stem][is_pir].append(f"`{name}`")
     counts = [sum(len(names[is_pir]) for names in families.values()) for is_pir in (False, True)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import oarlock.ops
 from oarlock.formats import read_program
-from oarlock.formats.lowering.registry import entries
+from oarlock.formats.lowering.registry import ENTRIES
 from oarlock.formats.pir import parse_pir
 from oarlock.formats.program_desc import parse_program_desc
 from oarlock.program.operator import Operator
@@ -28,13 +28,13 @@ def paddle_ops_in(recording):
         if path.endswith(("model.json", ".pdmodel", "__model__")):
             program = (parse_pir if path.endswith(".json") else parse_program_desc)(Path(path), content)
             for op in program.body.walk():
-                is_own_entry = (program.is_pir, op.type) in entries()
+                is_own_entry = (program.is_pir, op.type) in ENTRIES
                 yield program.is_pir, op.type if is_own_entry else op.type.removesuffix("_")
 
 
 def test_every_paddle_op_has_a_case():
     recorded = {key for recording in recordings().values() for key in paddle_ops_in(recording)}
-    assert sorted(entries().keys() - recorded) == sorted(UNRECORDABLE)
+    assert sorted(ENTRIES.keys() - recorded) == sorted(UNRECORDABLE)
 
 
 def test_every_operator_has_a_case(tmp_path):

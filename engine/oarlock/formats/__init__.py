@@ -32,7 +32,7 @@ def read_program(folder: Path | str) -> Program:
 
 @contextmanager
 def _also(check: Callable[[], None]) -> Iterator[None]:
-    """A fault stops the reading. Add what can be told of the later steps, to spare the user a second attempt."""
+    """If the body fails, run `check` too and report both faults, to spare the user a second attempt."""
     try:
         yield
     except ModelError as first:

@@ -27,7 +27,7 @@ class DamagedError(ModelError):
 
 @contextmanager
 def open_model_file(path: Path) -> Iterator[BinaryIO]:
-    """Refuses what a failed download leaves behind."""
+    """Refuses what a failed download leaves behind, such as an empty file or a web page."""
     try:
         if path.is_symlink() and not path.exists():
             raise ModelError(f"{path} is a link to {path.readlink()}, which is missing. Copy the file itself (cp -L)")
@@ -103,7 +103,7 @@ def find_parameters(program: Path) -> Path | None:
 
 
 def check_parameter_file(program: Path) -> None:
-    """As far as that is possible without reading the program."""
+    """Raise ModelError for those faults of the parameter file that show without reading the program."""
     if path := find_parameters(program):
         with open_model_file(path):
             pass

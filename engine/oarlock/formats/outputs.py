@@ -37,7 +37,7 @@ def _listed(candidates: dict[str, str]) -> str:
 
 
 def _candidates(program: PaddleProgram) -> dict[str, str]:
-    """What the weights compute without the labels, and only the loss reads, or nothing: each with its op's type."""
+    """Likely predictions, each with its op's type: computed without the labels, and read by the loss or by no op."""
     if program.outputs:
         return {name: "" for name, _ in program.outputs}
     forward = list(takewhile(lambda op: not op.type.endswith("_grad"), program.body.ops))

@@ -42,7 +42,7 @@ def parse_program_desc(path: Path, content: bytes) -> PaddleProgram:
 
 
 def _training_inputs(block: Any, body: PaddleBlock) -> list[str]:
-    """There are no feed ops. `paddle.static.data` marks its variables; older ones are known by nothing writing them."""
+    """With no feed ops, the inputs are what `paddle.static.data` marked or, in older files, what no op writes."""
     read, written = set[str](), set[str]()
     for op in body.walk():
         read.update(op.reads)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oarlock.errors import ModelError
 from oarlock.formats.files import find_program
-from oarlock.formats.lowering.namespace import UNKNOWN_OP
+from oarlock.formats.lowering.block import UNKNOWN_OP
 from oarlock.formats.lowering.registry import find_entry
 from oarlock.formats.parameters import QUANTISED_ADVICE, some
 from oarlock.formats.records import PaddleProgram
@@ -26,7 +26,7 @@ def refuse_unsupported(program: Program, folder: Path | str) -> None:
 
 
 def refuse_unknown_ops(program: PaddleProgram, outputs: Sequence[tuple[str, str]]) -> None:
-    """What can be told without lowering, which needs the parameters."""
+    """Refuse the needed ops that have no entry. Unlike lowering, this works without the parameters."""
     needed = {variable for _, variable in outputs}
     causes: dict[tuple[str, str], Origin] = {}
     for op in reversed(program.body.ops):

@@ -1,4 +1,4 @@
-"""Lowers Paddle's ops to Oarlock's. `registry` says how to add one; each family's entries have a module."""
+"""Lowers Paddle's ops to Oarlock's. The entries are in `families`, and `registry` says how to add one."""
 
 from oarlock.formats.lowering.node import Node
 from oarlock.formats.lowering.registry import Results, lowers

@@ -1,21 +1,17 @@
 """One Paddle op, as a lowering entry sees it."""
 
-from __future__ import annotations
-
 import math
 import reprlib
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from oarlock.errors import ModelError
 from oarlock.formats.dtypes import dtype_name, numpy_dtype
+from oarlock.formats.lowering.namespace import Namespace
 from oarlock.formats.records import PaddleOp
 from oarlock.ops.movement import Reshape
 from oarlock.program.sizes import Expr, Shape, Size
 from oarlock.program.values import DType, Value
-
-if TYPE_CHECKING:
-    from oarlock.formats.lowering.namespace import Namespace
 
 
 class Node:
@@ -136,7 +132,7 @@ class Node:
         return [self._with_length(tensor, length) for tensor in tensors]
 
     def _with_length(self, tensor: Value, length: int) -> Value:
-        """Where the shape is open, as after a branch or for an input, reshaping makes each request confirm it."""
+        """If the tensor's size is open, as an input's is, the reshape checks it on each request."""
         return tensor if isinstance(tensor.type.count, int) else self.emit(Reshape((length,)), tensor)
 
     def _constants(self, name: str, slots: tuple[str, ...], default: tuple[Any, ...] | None) -> tuple[Any, ...]:

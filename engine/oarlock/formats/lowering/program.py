@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from oarlock.errors import ModelError
 from oarlock.formats.dtypes import numpy_dtype
+from oarlock.formats.lowering import families  # noqa: F401 (importing them fills the registry)
+from oarlock.formats.lowering.block import lower_block
 from oarlock.formats.lowering.namespace import Namespace, Shared
 from oarlock.formats.lowering.registry import find_entry
 from oarlock.formats.lowering.structure import make_explicit
@@ -33,7 +35,7 @@ def lower_program(
     try:
         for name, variable in source.inputs.items():
             _add_input(namespace, name, variable)
-        namespace.lower(body.ops)
+        lower_block(namespace, body)
         results = _results(namespace, outputs)
     except ModelError as error:
         raise ModelError(f"{source.path}: {error}. Export the model again") from None
@@ -41,7 +43,7 @@ def lower_program(
 
 
 def _read_by(ops: Sequence[PaddleOp], is_pir: bool) -> Iterator[str]:
-    """Ops without an entry do not count: backward ops read what inference has no use for."""
+    """What the supported ops read. The others include backward ops, which read outputs that inference never needs."""
     for op in ops:
         if find_entry(op.type, is_pir):
             yield from op.reads

@@ -1,24 +1,18 @@
-"""The table of Paddle ops that Oarlock can lower. Each module beside this one adds its family's entries."""
+"""The table of Paddle ops that Oarlock can lower. The modules in `families` fill it."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
+from oarlock.formats.lowering.node import Node
 from oarlock.formats.records import PaddleOp, Slots
 from oarlock.program.values import Value
-
-if TYPE_CHECKING:
-    from oarlock.formats.lowering.node import Node
 
 Produced: TypeAlias = Value | list[Value] | None
 """What goes in one output slot: a tensor, a list of tensors, or nothing."""
 Results: TypeAlias = Produced | tuple[Produced, ...]
 """The first output slot's result, or a tuple in the order of the entry's `outputs`."""
-Lowering: TypeAlias = Callable[["Node"], Results]
+Lowering: TypeAlias = Callable[[Node], Results]
 
 _Function = TypeVar("_Function", bound=Lowering)
 
@@ -41,7 +35,8 @@ class Entry:
         return replace(op, inputs=inputs, outputs=outputs, attributes=attributes)
 
 
-_ENTRIES: dict[tuple[bool, str], Entry] = {}
+ENTRIES: dict[tuple[bool, str], Entry] = {}
+"""By whether the format is PIR, and the op's name."""
 
 
 def lowers(
@@ -65,24 +60,16 @@ def lowers(
     def register(function: _Function) -> _Function:
         entry = Entry(function, tuple(inputs.split()), tuple(outputs.split()), renames or {}, defaults or {}, arrays)
         for key in [*((False, name) for name in names.split()), *((True, name) for name in pir.split())]:
-            if _ENTRIES.setdefault(key, entry) is not entry:
+            if ENTRIES.setdefault(key, entry) is not entry:
                 raise AssertionError(f"{key[1]} has two lowering entries")
         return function
 
     return register
 
 
-@cache
-def entries() -> Mapping[tuple[bool, str], Entry]:
-    """By whether the format is PIR, and the op's name."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
-    return _ENTRIES
-
-
 def find_entry(type_: str, is_pir: bool) -> Entry | None:
     """An in-place PIR op, whose name ends in an underscore, shares the entry of the plain one."""
-    return entries().get((is_pir, type_)) or (entries().get((True, type_.removesuffix("_"))) if is_pir else None)
+    return ENTRIES.get((is_pir, type_)) or (ENTRIES.get((True, type_.removesuffix("_"))) if is_pir else None)
 
 
 def _name_slots(slots: Slots, names: tuple[str, ...]) -> Slots:

@@ -2,7 +2,7 @@
 
 Paddle's blocks reach into the enclosing block, and ProgramDesc spreads one `if` over five ops or more. Afterwards, in
 both formats, a branch is one op with two blocks that give `results`, and an op with blocks lists under OUTER the
-enclosing variables that they read, and those that they write to some purpose.
+enclosing variables that they read, and those that they write and that are read again.
 """
 
 from collections import Counter
@@ -89,7 +89,7 @@ def _normalise(block: PaddleBlock) -> PaddleBlock:
 
 
 def _normalise_op(op: PaddleOp) -> PaddleOp:
-    """The lists of variables that Paddle keeps on these ops hold too much, and are dropped."""
+    """Drops Paddle's own lists of a block's variables, which include ones that the block never uses."""
     if op.type == "write_to_array":
         return replace(op, inputs={**op.inputs, "Array": op.outputs.get("Out", ())})
     if len(op.blocks) != 1:
@@ -168,7 +168,7 @@ class _Branch:
         return True
 
     def _absorb_helper(self, op: PaddleOp) -> bool:
-        """It moves ahead of the blocks, so it must have nothing to do with them."""
+        """A helper is moved ahead of the blocks, so it must share no variable that either of them writes."""
         if op.type not in _HELPERS or self._written & {*op.reads, *op.writes} or self._read & {*op.writes}:
             return False
         if (_is_unary(op, "cast") or _is_unary(op, "logical_not")) and op.reads[0] in self._truth:

@@ -41,7 +41,7 @@ def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
 
 
 def broadcast_shape(*values: Value) -> Shape:
-    """Unguarded: the op that broadcasts to it does the checking."""
+    """Adds no guards: the op that broadcasts to this shape checks the sizes."""
     return Rules().broadcast(*(value.shape for value in values))
 
 

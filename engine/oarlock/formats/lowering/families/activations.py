@@ -89,7 +89,7 @@ def selu(op: Node) -> Value:
 
 def _softplus(op: Node, x: Value, threshold: float) -> Value:
     power = t.unary(op, "exp", x)
-    # Far below zero, 1 + power would round the power away.
+    # Far below zero the power is too small to change 1 + power in floating point.
     curve = t.where(op, t.binary(op, "less", x, -8), power, t.unary(op, "log", t.affine(op, power, 1, 1)))
     return t.where(op, t.binary(op, "greater", x, threshold), x, curve)
 

@@ -5,8 +5,8 @@ from functools import partial, reduce
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
-from oarlock.formats.lowering.creation import literal
-from oarlock.formats.lowering.shapes import is_marker
+from oarlock.formats.lowering.families.creation import literal
+from oarlock.formats.lowering.families.shapes import is_marker
 from oarlock.ops.indexing import SetSlice
 from oarlock.ops.movement import span
 from oarlock.program.builder import known_sizes

@@ -182,6 +182,6 @@ def viterbi_decode(op: Node) -> Results:
 
 
 def _size_from(lengths: Term, kind: Literal["max", "sum"]) -> Size:
-    """Read before the op that needs it, so that a result far larger than the request meets the memory budget."""
+    """Makes the size known before the op runs, so that its output counts against the memory budget."""
     (size,) = lengths.op.builder.sizes(lengths.flatten().pad(0, 0, 1).apply(Reduce(kind, (0,))).value)
     return maximum(size, 0)

@@ -6,7 +6,7 @@ from functools import partial
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
-from oarlock.formats.lowering.arithmetic import power
+from oarlock.formats.lowering.families.arithmetic import power
 from oarlock.ops.reduction import Accumulate
 from oarlock.program.sizes import product
 from oarlock.program.values import BOOL, INT32, INT64, Value
@@ -114,7 +114,7 @@ def _along(op: Node) -> tuple[Value, int]:
 
 @lowers("arg_max arg_min", pir="argmax argmin", inputs="X axis", renames=_SPELLINGS)
 def arg_extreme(op: Node) -> Value:
-    """The lowest index that nothing beats. Made of reductions, so that it runs in kernels."""
+    """The first index of the extreme. Made of reductions, so that it runs in kernels."""
     x, axis = _along(op)
     kind: t.Reduction = "max" if op.type.endswith("max") else "min"
     beaten = t.binary(op, "less" if kind == "max" else "greater", x, t.reduce(op, kind, x, [axis]))

@@ -13,7 +13,7 @@ from oarlock.program.values import BOOL, INT32, INT64, Value
 
 
 def is_marker(size: Size, marker: int) -> Size:
-    """Whether a size is one of Paddle's markers, 0 or -1. One computed from other sizes always means itself."""
+    """Whether a size is one of Paddle's markers, 0 or -1. A size computed from other sizes is never a marker."""
     comes_from_data = as_symbol(size) is not None and low(size) < 0
     return equal(size, marker) if isinstance(size, int) or comes_from_data else 0
 
@@ -131,7 +131,7 @@ def _pieces(op: Node, x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]
     x = t.require(op, x, fits, "axis {} of shape {} cannot be split into {}", axis, x.shape, tuple(sizes))
     bounds = pairwise(accumulate(sizes, initial=0))
     pieces = (t.narrow(op, x, axis, start, end) for start, end in bounds)
-    # Reshaping spells each size plainly, without the slice's clamps.
+    # The reshape replaces each slice's clamped size with the plain one.
     return [t.reshape(op, piece, t.replaced(x.shape, axis, size)) for piece, size in zip(pieces, sizes, strict=True)]
 
 

@@ -1,7 +1,6 @@
 """Tensor arrays, which are what a Python list becomes in a loop."""
 
-from oarlock.formats.lowering.node import Node
-from oarlock.formats.lowering.registry import Results, lowers
+from oarlock.formats.lowering import Node, Results, lowers
 from oarlock.ops.arrays import ArrayJoin, ArrayLength, ArrayRead, ArraySlice, ArrayWrite, NewArray
 from oarlock.ops.movement import Reshape
 from oarlock.program.sizes import Size, equal, select

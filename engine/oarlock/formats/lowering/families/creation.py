@@ -4,7 +4,7 @@ import numpy as np
 
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
-from oarlock.formats.lowering.arithmetic import number_in
+from oarlock.formats.lowering.families.arithmetic import number_in
 from oarlock.ops.creation import Random
 from oarlock.program.builder import known_sizes
 from oarlock.program.sizes import Shape, ceildiv, equal, less, maximum

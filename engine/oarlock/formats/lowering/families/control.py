@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from oarlock.errors import ModelError
-from oarlock.formats.lowering.namespace import BlockedError, Namespace
-from oarlock.formats.lowering.node import Node
-from oarlock.formats.lowering.registry import lowers
+from oarlock.formats.lowering import Node, lowers
+from oarlock.formats.lowering.block import BlockedError, check_supported, lower_block
+from oarlock.formats.lowering.namespace import Namespace
 from oarlock.formats.lowering.structure import OUTER
 from oarlock.formats.records import PaddleBlock
 from oarlock.ops import control
@@ -29,9 +29,9 @@ def branch(op: Node) -> None:
         def build(builder: Builder) -> list[Value]:
             if len(block.results) != len(results):
                 raise ModelError(f"a branch gives {len(block.results)} results instead of {len(results)}")
-            namespace = _lower_block(op, builder, block, {})
+            namespace = _lower_nested(op, builder, block, {})
             values = [_current(namespace, name) for name in (*(block.results[index] for index in kept), *changed)]
-            namespace.check_supported(values)
+            check_supported(namespace, values)
             return values
 
         return build
@@ -134,17 +134,16 @@ class _Step:
         self._failure: BlockedError | None = None
 
     def __call__(self, builder: Builder, arguments: Sequence[Value]) -> list[Value]:
-        namespace = _lower_block(self._op, builder, self._block, dict(zip(self._arguments, arguments, strict=True)))
+        namespace = _lower_nested(self._op, builder, self._block, dict(zip(self._arguments, arguments, strict=True)))
         values = [namespace.value(name) for name in self._results]
         try:
             self._failure = None
-            namespace.check_supported(values)
+            check_supported(namespace, values)
         except BlockedError as failure:
             self._failure = failure
-        # What could not be computed says nothing about its type.
-        carried = [
-            old if new in namespace.shared.unsupported else new for old, new in zip(arguments, values, strict=False)
-        ]
+        # The result of an unsupported op has no real type, so the carried value keeps the one that it had.
+        unsupported = namespace.shared.unsupported
+        carried = [old if new in unsupported else new for old, new in zip(arguments, values, strict=False)]
         return carried + values[len(carried) :]
 
     def check_supported(self) -> None:
@@ -152,11 +151,11 @@ class _Step:
             raise self._failure
 
 
-def _lower_block(op: Node, builder: Builder, block: PaddleBlock, arguments: dict[str, Value]) -> Namespace:
+def _lower_nested(op: Node, builder: Builder, block: PaddleBlock, arguments: dict[str, Value]) -> Namespace:
     namespace, origin = op.namespace.nested(builder, block), builder.origin
     for name, value in arguments.items():
         namespace.bind(name, value)
-    namespace.lower(block.ops)
+    lower_block(namespace, block)
     builder.origin = origin
     return namespace
 
@@ -172,7 +171,7 @@ def _own_outputs(op: Node) -> list[str]:
 
 
 def _condition(op: Node, value: Value) -> Value:
-    """Reshaping is what requires it to have one element."""
+    """A boolean. The reshape checks that it has one element."""
     if value.type.is_array:
         raise ModelError("its condition is a tensor array")
     value = value if value.type.count == 1 else op.emit(Reshape(()), value)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
-from oarlock.formats.lowering.linear import multiply
-from oarlock.formats.lowering.matrices import diagonal_of
+from oarlock.formats.lowering.families.linear import multiply
+from oarlock.formats.lowering.families.matrices import diagonal_of
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, product
 from oarlock.program.values import Value

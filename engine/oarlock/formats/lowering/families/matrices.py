@@ -3,8 +3,8 @@
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
-from oarlock.formats.lowering.indexing import pick
-from oarlock.formats.lowering.shapes import is_marker
+from oarlock.formats.lowering.families.indexing import pick
+from oarlock.formats.lowering.families.shapes import is_marker
 from oarlock.ops.indexing import NonZero
 from oarlock.program.sizes import Size, maximum, minimum, select
 from oarlock.program.values import FLOAT32, INT64, Value
