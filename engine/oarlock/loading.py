@@ -13,7 +13,7 @@ import numpy as np
 from oarlock.errors import DeadlineError, DeviceError, InputError, ModelError, TooLargeError
 from oarlock.executor import Executor
 from oarlock.formats import read_program
-from oarlock.formats.config import ENGINES, read_config
+from oarlock.formats.config import ENGINES, Config, read_config
 from oarlock.formats.refusal import refuse_unsupported
 from oarlock.passes.pipeline import REQUIRED, PassReport, optimizations, run_passes
 from oarlock.passes.placement import placing
@@ -30,11 +30,17 @@ _WARM_UP_ELEMENTS = 1 << 25
 
 
 def load_executor(
-    folder: Path, backend: Backend, threads: int | None = None, engine: str | None = None, precision: str = "fp32"
+    folder: Path,
+    backend: Backend,
+    threads: int | None = None,
+    engine: str | None = None,
+    precision: str = "fp32",
+    config: Config | None = None,
 ) -> Executor:
     """A warm executor for the model in a folder. `precision` is the engine's: the backend has its own."""
-    engine = choose_engine(folder, engine)
-    program = load_program(folder)
+    config = config or read_config(folder)
+    engine = choose_engine(engine or config.engine)
+    program = load_program(folder, config=config)
     with blaming(folder):
         if engine == "native":
             executor = Executor(optimize(program, backend), backend, threads)
@@ -42,7 +48,7 @@ def load_executor(
             from oarlock.subgraphs.executor import EngineExecutor
 
             optimizer = partial(optimize, backend=backend)
-            executor = EngineExecutor(folder, program, optimizer, backend, engine, precision, threads)
+            executor = EngineExecutor(folder, config, program, optimizer, backend, engine, precision, threads)
         executor.rows_are_independent = rows_are_independent(program)
         if sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS:
             inputs = example_inputs(executor)
@@ -53,11 +59,8 @@ def load_executor(
     return executor
 
 
-def choose_engine(folder: Path, requested: str | None) -> str:
-    return require_engine(requested or read_config(folder).engine or "native")
-
-
-def require_engine(engine: str) -> str:
+def choose_engine(requested: str | None) -> str:
+    engine = requested or "native"
     if engine not in ENGINES:
         raise DeviceError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
     if engine != "native" and not (find_spec("onnx") and find_spec("onnxruntime")):
@@ -66,9 +69,9 @@ def require_engine(engine: str) -> str:
     return engine
 
 
-def load_program(folder: Path, reports: list[PassReport] | None = None) -> Program:
+def load_program(folder: Path, reports: list[PassReport] | None = None, config: Config | None = None) -> Program:
     """The model's program as every backend gets it: pruned, in test mode, and not yet optimised."""
-    program = read_program(folder)
+    program = read_program(folder, (config or read_config(folder)).outputs)
     with blaming(folder):
         program = run_passes(program, REQUIRED, reports)
     refuse_unsupported(program, folder)

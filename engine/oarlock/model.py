@@ -1,36 +1,102 @@
-"""The library's public face."""
+"""The engine's one entry, for the library's users and for the service. `oarlock.__all__` is the public part."""
 
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock.backends import select_backend
-from oarlock.errors import InputError
-from oarlock.executor import Executor
+from oarlock.backends import Backend, select_backend
+from oarlock.backends.cpu.threads import available_cores, set_thread_count
+from oarlock.comparison import compare_with_reference
+from oarlock.errors import DeadlineError, InputError, ModelError
+from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome, TensorSpec
+from oarlock.formats.config import CONFIG_FILE, Config, read_config
+from oarlock.formats.files import holds_program, is_model_folder
+from oarlock.formats.settings import Section, read_settings, read_small_file
 from oarlock.loading import choose_engine, load_executor
 from oarlock.program.values import Array, DType
+from oarlock.runtime.pool import POOL
+
+__all__ = [
+    "CONFIG_FILE",
+    "POOL",
+    "Backend",
+    "Call",
+    "Config",
+    "DeadlineError",
+    "Model",
+    "Outcome",
+    "Section",
+    "TensorSpec",
+    "available_cores",
+    "choose_engine",
+    "compare_with_reference",
+    "holds_program",
+    "is_model_folder",
+    "load",
+    "read_config",
+    "read_settings",
+    "read_small_file",
+    "select_backend",
+    "set_thread_count",
+]
 
 
 class Model:
-    """A loaded program. Get one from `oarlock.load`."""
+    """A loaded program. Get one from `oarlock.load`. Every method is safe to call from any thread."""
 
     def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-        self._dtypes = {spec.name: spec.dtype for spec in executor.inputs}
+        self.inputs: tuple[TensorSpec, ...] = executor.inputs
+        self.outputs: tuple[TensorSpec, ...] = executor.outputs
+        self.example_shapes = executor.example_shapes
+        self.rows_are_independent = executor.rows_are_independent
+        self._executor: Executor | None = executor
+        self._runs = 0
+        self._idle = threading.Condition()
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """The outputs, in the program's fetch order. Safe to call from any thread.
-
-        Arrays must have the model's types; lists and numbers are converted to them.
-        """
+        """The outputs, in fetch order. Arrays must have the model's types; lists and numbers are converted to them."""
+        dtypes = {spec.name: spec.dtype for spec in self.inputs}
         if not isinstance(inputs, Mapping):
-            raise InputError(f"give a dict of arrays by name: the model takes {', '.join(map(repr, self._dtypes))}")
-        arrays = {name: _as_array(name, value, self._dtypes.get(name)) for name, value in inputs.items()}
-        return self._executor.execute(self._executor.prepare(arrays)).outputs
+            raise InputError(f"give a dict of arrays by name: the model takes {', '.join(map(repr, dtypes))}")
+        arrays = {name: _as_array(name, value, dtypes.get(name)) for name, value in inputs.items()}
+        return self.execute(self.prepare(arrays)).outputs
+
+    def prepare(self, inputs: Mapping[str, Array]) -> Call:
+        """The first half of `run`: check the inputs and run InferShape."""
+        with self._in_use() as executor:
+            return executor.prepare(inputs)
+
+    def execute(self, call: Call, deadline: float | None = None, max_loop_steps: int = MAX_LOOP_STEPS) -> Outcome:
+        """The second half. `deadline` is on the clock of `time.monotonic`."""
+        with self._in_use() as executor:
+            return executor.execute(call, deadline, max_loop_steps)
+
+    def close(self) -> None:
+        """Wait for the runs in progress, and free the weights. Later runs raise ModelError."""
+        with self._idle:
+            executor, self._executor = self._executor, None
+            self._idle.wait_for(lambda: not self._runs)
+        if executor:
+            executor.close()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[Executor]:
+        with self._idle:
+            if (executor := self._executor) is None:
+                raise ModelError("the model has been closed")
+            self._runs += 1
+        try:
+            yield executor
+        finally:
+            with self._idle:
+                self._runs -= 1
+                self._idle.notify_all()
 
 
 def load(
@@ -40,16 +106,20 @@ def load(
     *,
     precision: str = "fp32",
     engine: str | None = None,
+    config: Config | None = None,
 ) -> Model:
     """Load and warm the model in a folder, as Paddle exported it.
 
     `device` is auto, cpu, cuda, cuda:N or reference. `threads` caps this model's share of the kernel threads.
     `precision` may be fp16 on a GPU. `engine` is native, onnxruntime or tensorrt; by default, that of oarlock.yaml.
+    `config` is that file, from a caller that has read it already.
     """
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
-    engine = choose_engine(folder := Path(path), engine)
-    return Model(load_executor(folder, select_backend(device, precision, engine), threads, engine, precision))
+    config = config or read_config(Path(path))
+    engine = choose_engine(engine or config.engine)
+    backend = select_backend(device, precision, engine)
+    return Model(load_executor(Path(path), backend, threads, engine, precision, config))
 
 
 def _as_array(name: str, value: ArrayLike, dtype: DType | None) -> Array:

@@ -6,7 +6,7 @@ from functools import partial
 
 from oarlock.backends import select_backend
 from oarlock.backends.cpu.threads import available_cores, set_thread_count
-from oarlock.loading import require_engine
+from oarlock.loading import choose_engine
 from oarlock.runtime.pool import POOL
 from oarlock_service.memory import Budget, available_memory, tune_allocator
 from oarlock_service.metrics import StateCollector
@@ -35,7 +35,7 @@ class Service:
         self.threads = settings.threads or cores
         set_thread_count(self.threads)
         self.backend = select_backend(
-            settings.device, settings.precision, settings.engine and require_engine(settings.engine)
+            settings.device, settings.precision, settings.engine and choose_engine(settings.engine)
         )
         on_gpu = self.backend.name.startswith("cuda")
         self.workers = settings.workers or (max(cores, _MIN_GPU_WORKERS) if on_gpu else cores)

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from oarlock.formats import files, is_model_folder
+from oarlock.formats import files
 from tests.support.programs import ProgramBuilder, tensor_bytes
 
 ANSWER = {"y": [[14, 26]]}
@@ -33,7 +33,7 @@ def test_any_usual_names_are_found_among_other_files(folder, run, program, param
     (folder / "model.pdiparams").rename(folder / parameters)
     for name in ("config.json", "._model.pdmodel", f"{parameters}.info", "best.pdparams", "best.pdopt"):
         (folder / name).write_text('{"name": "something else"}')
-    assert is_model_folder(folder)
+    assert files.is_model_folder(folder)
     assert run(folder, x=[[1, 1]]) == ANSWER
 
 
@@ -55,8 +55,8 @@ def test_a_parameters_name_reaches_subfolders_but_nothing_outside(tmp_path, run,
 
 def test_folders_without_a_model(tmp_path, refusal):
     (tmp_path / "config.json").write_text("{}")
-    assert not is_model_folder(tmp_path)
-    assert not is_model_folder(tmp_path / "absent")
+    assert not files.is_model_folder(tmp_path)
+    assert not files.is_model_folder(tmp_path / "absent")
     assert "holds no Paddle program" in refusal(tmp_path)
     assert "is a file" in refusal(tmp_path / "config.json")
     assert "No such file" in refusal(tmp_path / "absent")
@@ -64,7 +64,7 @@ def test_folders_without_a_model(tmp_path, refusal):
 
 def test_a_bare_checkpoint_must_be_exported(tmp_path, refusal):
     (tmp_path / "best.pdparams").write_bytes(b"\x80\x04")
-    assert is_model_folder(tmp_path)
+    assert files.is_model_folder(tmp_path)
     assert "best.pdparams is a checkpoint" in refusal(tmp_path)
     assert "paddle.jit.save" in refusal(tmp_path)
 

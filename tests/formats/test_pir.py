@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.formats import is_model_folder
+from oarlock.formats.files import is_model_folder
 from oarlock.formats.pir import parse_pir
 
 VECTOR = {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, [-1], "NCHW", [], 0]}

@@ -110,7 +110,7 @@ def test_a_damaged_pickle_is_read_or_refused(folder, protocol):
     for _ in range(150):
         (folder / "model.pdparams").write_bytes(damage_bytes(pickle.dumps(WEIGHTS, protocol), chance))
         try:
-            read_program(folder)
+            read_program(folder, ("y",))
         except ModelError:
             refusals += 1
     assert refusals > 100

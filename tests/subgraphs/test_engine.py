@@ -10,6 +10,7 @@ import pytest
 import oarlock
 from oarlock import loading
 from oarlock.backends import select_backend
+from oarlock.formats.config import read_config
 from oarlock.loading import load_executor, load_program
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.subgraphs.executor import delegate
@@ -43,7 +44,9 @@ def picture(side):
 
 def planned(folder, engine="onnxruntime"):
     profiles = []
-    delegation = delegate(folder, load_program(folder), engine, "fp32", lambda _, each: profiles.append(each), [])
+    delegation = delegate(
+        folder, read_config(folder), load_program(folder), engine, "fp32", lambda _, each: profiles.append(each), []
+    )
     return delegation, profiles
 
 

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from oarlock.errors import ModelError
-from oarlock.formats.config import read_config
-from oarlock.formats.files import check_parameter_file, find_program, is_model_folder, read_program_file
+from oarlock.formats.files import check_parameter_file, find_program, read_program_file
 from oarlock.formats.lowering.program import lower_program
 from oarlock.formats.outputs import choose_outputs
 from oarlock.formats.parameters import read_parameters
@@ -15,14 +14,11 @@ from oarlock.formats.program_desc import parse_program_desc
 from oarlock.formats.refusal import refuse_unknown_ops
 from oarlock.program.graph import Program
 
-__all__ = ["is_model_folder", "read_program"]
 
-
-def read_program(folder: Path | str) -> Program:
+def read_program(folder: Path | str, requested: tuple[str, ...] = ()) -> Program:
     """The program as it was saved. What cannot be lowered stands in it as Unsupported ops, which pruning may remove."""
     path = find_program(Path(folder))
     with _also(lambda: check_parameter_file(path)):
-        requested = read_config(folder).outputs
         source = (parse_pir if path.suffix == ".json" else parse_program_desc)(path, read_program_file(path))
         outputs = choose_outputs(source, requested)
     with _also(lambda: refuse_unknown_ops(source, outputs)):

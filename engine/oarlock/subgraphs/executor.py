@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oarlock.errors import InputError, ModelError
 from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome
-from oarlock.formats.config import read_config
+from oarlock.formats.config import Config
 from oarlock.passes.pipeline import PassReport
 from oarlock.planning.backend import Backend
 from oarlock.program.evaluation import Evaluator
@@ -23,9 +23,9 @@ from oarlock.subgraphs.session import Profile, Session, provider_for, require_pr
 
 
 def delegate(
-    folder: Path, program: Program, engine: str, precision: str, build: Build, reports: list[PassReport]
+    folder: Path, config: Config, program: Program, engine: str, precision: str, build: Build, reports: list[PassReport]
 ) -> Delegation:
-    config, for_tensorrt = read_config(folder), engine == "tensorrt"
+    for_tensorrt = engine == "tensorrt"
     ranges = input_ranges(program.body, declared_ranges(folder, config), complete=for_tensorrt)
     if for_tensorrt:
         checks = Checks(guard for op in program.body.ops for guard in op.guards if guard.symbols <= ranges.keys())
@@ -44,6 +44,7 @@ class EngineExecutor(Executor):
     def __init__(
         self,
         folder: Path,
+        config: Config,
         program: Program,
         optimize: Callable[[Program], Program],
         backend: Backend,
@@ -59,7 +60,7 @@ class EngineExecutor(Executor):
             sizes.append(len(model))
             return Session(model, provider, backend, profile, precision == "fp16", threads)
 
-        delegation = delegate(folder, program, engine, precision, build, [])
+        delegation = delegate(folder, config, program, engine, precision, build, [])
         self.delegated_ops = sum(len(subgraph.ops) for subgraph in delegation.subgraphs)
         self._conditions = Evaluator(delegation.conditions)
         self._delegated: Executor | None = Executor(optimize(delegation.program), backend, threads)

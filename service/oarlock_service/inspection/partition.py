@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oarlock.model import read_config
 from oarlock.passes.pipeline import PassReport
 from oarlock.program.graph import Program
 from oarlock_service.inspection.tables import print_table
@@ -20,7 +21,9 @@ def plan_delegation(
 ) -> Delegation:
     from oarlock.subgraphs.executor import delegate
 
-    return delegate(folder, program, engine, precision, lambda model, profile: _never_called, reports)
+    return delegate(
+        folder, read_config(folder), program, engine, precision, lambda model, profile: _never_called, reports
+    )
 
 
 def print_partition(delegation: Delegation, engine: str) -> None:

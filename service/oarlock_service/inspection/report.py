@@ -10,6 +10,7 @@ from oarlock.backends import Backend, select_backend
 from oarlock.errors import InputError, ModelError
 from oarlock.executor import Executor
 from oarlock.loading import blaming, choose_engine, load_executor, load_program, optimize
+from oarlock.model import read_config
 from oarlock.passes.pipeline import PassReport
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Op, Program
@@ -36,7 +37,8 @@ def print_report(
     profile: bool,
     threads: int | None,
 ) -> None:
-    engine = choose_engine(folder := _find_model(path), engine)
+    folder = _find_model(path)
+    engine = choose_engine(engine or read_config(folder).engine)
     backend = _backend(device, precision, engine, profile)
     reports: list[PassReport] = []
     program = load_program(folder, reports)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import oarlock_service
 from oarlock.errors import ModelError
-from oarlock.formats import is_model_folder
 from oarlock.formats.config import CONFIG_FILE
 from oarlock.formats.files import holds_program
+from oarlock.model import is_model_folder
 from oarlock_service.logs import log
 
 HUB_PREFIX = "hf://"
