@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from oarlock.ops.convolution import Conv, ConvTranspose
-from oarlock.ops.elementwise import Binary, Unary
-from oarlock.ops.epilogue import ACTIVATIONS
+from oarlock.ops.elementwise import ACTIVATIONS, Binary, Unary
 from oarlock.ops.linear import MatMul
 from oarlock.ops.movement import Concat, Transpose
 from oarlock.ops.reduction import Reduce

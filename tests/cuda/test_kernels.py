@@ -9,8 +9,7 @@ from oarlock.backends.cuda.backend import CudaBackend
 from oarlock.errors import InputError
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.creation import Range
-from oarlock.ops.elementwise import ARITHMETIC, PREDICATES, Binary, Cast, Unary, Where
-from oarlock.ops.epilogue import ACTIVATIONS
+from oarlock.ops.elementwise import ACTIVATIONS, ARITHMETIC, PREDICATES, Binary, Cast, Unary, Where
 from oarlock.ops.indexing import Gather
 from oarlock.ops.linear import MatMul
 from oarlock.ops.movement import Concat, Slice, Transpose

@@ -9,9 +9,10 @@ import numpy as np
 from oarlock.errors import ModelError
 from oarlock.ops.elementwise import common_dtype
 from oarlock.ops.epilogue import Weighted
+from oarlock.program.operator import FIRST
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, Size, at_least, equal, product
-from oarlock.program.values import Array, Type
+from oarlock.program.values import Array, Type, Value
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class _Convolution(Weighted):
 
     layout = "channels_last"
     channel_axis = 1
+    separate_axes = FIRST
 
     strides: tuple[int, ...]
     pads: tuple[tuple[Size, Size], ...]
@@ -80,6 +82,13 @@ class Conv(_Convolution):
             columns = np.ascontiguousarray(padded[:, :, *window]).reshape(batch, self.groups, depth, pixels)
             sums += matrix * columns if depth == 1 else matrix @ columns
         return self.epilogue.apply(sums.reshape(batch, len(weights), *counts), 1, inputs[-1])
+
+    def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        """The first layer, which reads a picture's colours, stays FP32. So do depthwise weights, which are few."""
+        low, (outputs, depth) = super().may_be_low(inputs), inputs[1].shape[:2]
+        if self.groups == 1 and depth in (1, 3):
+            return ()
+        return [*low[:1], *low[2:]] if inputs[1].data is not None and (outputs, depth) == (self.groups, 1) else low
 
     def scale_outputs(self, weights: Array, factors: Array) -> Array:
         scaled: Array = weights * factors.reshape(-1, *[1] * (weights.ndim - 1))

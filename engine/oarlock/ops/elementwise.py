@@ -8,10 +8,15 @@ import numpy as np
 
 from oarlock.errors import InputError, ModelError
 from oarlock.program import sizes
-from oarlock.program.operator import Operator
+from oarlock.program.operator import ALL, Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Size
-from oarlock.program.values import BOOL, Array, DType, Type
+from oarlock.program.values import BOOL, Array, DType, Type, Value
+
+_PIECEWISE = frozenset(["relu", "clip", "leaky_relu", "hard_sigmoid", "hard_swish"])
+ACTIVATIONS = _PIECEWISE | {"sigmoid", "swish", "gelu", "gelu_tanh", "tanh", "mish"}
+"""The kinds of Unary that every backend can apply in an epilogue."""
+_LARGEST_LOW_FACTOR = 16
 
 
 def sigmoid(x: Array) -> Array:
@@ -57,11 +62,14 @@ UNARY: dict[str, Callable[[Array, float, float], Array]] = {
 }
 
 
-@dataclass(frozen=True)
-class Unary(Operator):
-    """One of UNARY, with up to two parameters. It keeps the type; integer arithmetic belongs to Binary."""
-
+class Elementwise(Operator):
     layout = "follows_inputs"
+    separate_axes = ALL
+
+
+@dataclass(frozen=True)
+class Unary(Elementwise):
+    """One of UNARY, with up to two parameters. It keeps the type; integer arithmetic belongs to Binary."""
 
     kind: str
     a: float = 0.0
@@ -72,6 +80,10 @@ class Unary(Operator):
 
     def reference(self, *inputs: Array) -> Array:
         return UNARY[self.kind](inputs[0], float(self.a), float(self.b))
+
+    def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        is_mild = self.kind == "affine" and max(abs(self.a), abs(self.b)) <= _LARGEST_LOW_FACTOR
+        return inputs if is_mild or self.kind in ACTIVATIONS else ()
 
 
 def _divide(x: Array, y: Array) -> Array:
@@ -129,10 +141,8 @@ _DIVISIONS = ("div", "floordiv", "mod")
 
 
 @dataclass(frozen=True)
-class Binary(Operator):
+class Binary(Elementwise):
     """One of ARITHMETIC or PREDICATES, on two tensors of one type."""
-
-    layout = "follows_inputs"
 
     kind: str
 
@@ -151,12 +161,14 @@ class Binary(Operator):
             return None
         return np.asarray(np.frompyfunc(_ON_SIZES[self.kind], 2, 1)(*contents), object)
 
+    def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        is_safe_product = self.kind == "mul" and inputs[0] is not inputs[1]  # A square could overflow.
+        return inputs if is_safe_product or self.kind in ("add", "sub", "min", "max") else ()
+
 
 @dataclass(frozen=True)
-class Where(Operator):
+class Where(Elementwise):
     """Inputs: a boolean condition, the values where it holds, and those where it does not."""
-
-    layout = "follows_inputs"
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
         return Type(common_dtype(*inputs[1:]), rules.broadcast(*(each.shape for each in inputs)))
@@ -170,9 +182,7 @@ class Where(Operator):
 
 
 @dataclass(frozen=True)
-class Cast(Operator):
-    layout = "follows_inputs"
-
+class Cast(Elementwise):
     dtype: DType
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:

@@ -1,28 +1,14 @@
 """What a convolution or a matrix product does to its sums before it stores them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from oarlock.ops.elementwise import Unary
 from oarlock.program.operator import Operator
-from oarlock.program.values import Array
+from oarlock.program.values import Array, Value
 
-ACTIVATIONS = frozenset(
-    [
-        "relu",
-        "clip",
-        "leaky_relu",
-        "hard_sigmoid",
-        "hard_swish",
-        "sigmoid",
-        "swish",
-        "gelu",
-        "gelu_tanh",
-        "tanh",
-        "mish",
-    ]
-)
-"""The kinds of Unary that every backend can apply in an epilogue."""
+_LONGEST_EXPECTATION = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +44,11 @@ class Weighted(Operator):
 
     channel_axis: ClassVar[int]
     epilogue: Epilogue = Epilogue()
+
+    def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        """A handful of weights for one output is an expectation over bins: the first step of decoding a box."""
+        weights = inputs[1].data
+        return () if weights is not None and weights.size == max(weights.shape) <= _LONGEST_EXPECTATION else inputs
 
     def scale_outputs(self, weights: Array, factors: Array) -> Array:
         """Weights whose sums are those of `weights` times a factor for each output channel."""

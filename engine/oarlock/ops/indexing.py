@@ -10,7 +10,7 @@ from oarlock.errors import InputError, ModelError
 from oarlock.ops.elementwise import common_dtype
 from oarlock.ops.expectations import expect_integers, expect_shape
 from oarlock.ops.movement import check_axes
-from oarlock.program.operator import Operator, Update
+from oarlock.program.operator import FIRST, Operator, Rows, Update
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Expr, Shape, Size, hint
 from oarlock.program.values import INT64, Array, Type
@@ -25,6 +25,8 @@ def check_indices(indices: Array, size: int) -> None:
 @dataclass(frozen=True)
 class Gather(Operator):
     """NumPy's `take`. Inputs: the tensor, and indices of any shape; negative ones count from the end."""
+
+    low_inputs = FIRST
 
     axis: int
 
@@ -45,6 +47,9 @@ class Gather(Operator):
         if any(isinstance(index, Expr) or abs(index + 0.5) > x.shape[self.axis] for index in indices.flat):
             return None
         return self.reference(x, indices.astype(np.int64))
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return None in rows.axes and rows.axes[0] != self.axis
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from oarlock.errors import InputError, ModelError
 from oarlock.ops.elementwise import common_dtype
 from oarlock.ops.epilogue import Weighted
-from oarlock.program.operator import Operator
+from oarlock.program.operator import Operator, Rows
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Size
 from oarlock.program.values import Array, Type
@@ -29,6 +29,9 @@ class MatMul(Weighted):
 
     def reference(self, *inputs: Array) -> Array:
         return self.epilogue.apply(np.matmul(inputs[0], inputs[1]), -1, inputs[-1])
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return rows.aligned and rows.axis < rows.output.rank - (1 if rows.axes[1] is None else 2)
 
     def scale_outputs(self, weights: Array, factors: Array) -> Array:
         scaled: Array = weights * factors

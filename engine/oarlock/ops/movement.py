@@ -10,7 +10,7 @@ from oarlock.errors import ModelError
 from oarlock.ops.elementwise import common_dtype
 from oarlock.program.builder import Builder
 from oarlock.program.layout import Layout
-from oarlock.program.operator import Alias, Dynamic, Movement
+from oarlock.program.operator import Alias, Dynamic, Movement, Rows
 from oarlock.program.rules import Detail, Rules
 from oarlock.program.sizes import (
     Shape,
@@ -25,6 +25,7 @@ from oarlock.program.sizes import (
     minimum,
     product,
     select,
+    symbols_in,
 )
 from oarlock.program.values import Array, Type, Value
 
@@ -57,6 +58,10 @@ class Reshape(Alias):
     def restride(self, source: Layout, shape: Shape) -> Layout | None:
         return source.reshaped(shape)
 
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        axis = rows.axes[0]
+        return axis is not None and product(rows.inputs[0].shape[:axis]) == product(self.shape[: rows.axis])
+
 
 @dataclass(frozen=True)
 class Transpose(Alias):
@@ -73,6 +78,9 @@ class Transpose(Alias):
 
     def restride(self, source: Layout, shape: Shape) -> Layout | None:
         return source.permuted(self.axes)
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,9 @@ class Slice(Alias):
     def restride(self, source: Layout, shape: Shape) -> Layout | None:
         return source.narrowed(self.axis, *self._span(source.shape[self.axis]), self.step)
 
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return rows.aligned and rows.axis != self.axis
+
     def _span(self, size: Size) -> tuple[Size, Size]:
         return span(size, self.start, self.end, self.step)
 
@@ -154,6 +165,9 @@ class Checked(Alias):
     def restride(self, source: Layout, shape: Shape) -> Layout | None:
         return source
 
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return not symbols_in([self.condition]) & symbols_in([rows.output.shape[rows.axis]])
+
 
 @dataclass(frozen=True)
 class Squeeze(Alias):
@@ -174,6 +188,9 @@ class Squeeze(Alias):
 
     def restride(self, source: Layout, shape: Shape) -> Layout | None:
         return source.permuted(tuple(axis for axis in range(len(source.shape)) if axis not in self.axes))
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -226,3 +243,6 @@ class Concat(Movement):
 
     def reference(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis)
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return rows.aligned and rows.axis != self.axis

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.errors import ModelError
-from oarlock.program.operator import Operator
+from oarlock.program.operator import FIRST, Operator
 from oarlock.program.rules import Rules
 from oarlock.program.values import Array, Type
 
@@ -15,6 +15,7 @@ class BatchNorm(Operator):
     """Inputs: x with its channels on axis 1, then vectors: scale, bias, and the running mean and variance."""
 
     layout = "follows_inputs"
+    separate_axes = FIRST
 
     epsilon: float
     training: bool = False
@@ -56,6 +57,8 @@ class Dropout(Operator):
 @dataclass(frozen=True)
 class LayerNorm(Operator):
     """Over the last axis. Inputs: x, then vectors of scale and bias."""
+
+    separate_axes, low_inputs = slice(-1), FIRST
 
     epsilon: float
 

@@ -9,7 +9,7 @@ import numpy as np
 from oarlock.errors import InputError, ModelError
 from oarlock.ops.expectations import expect_shape
 from oarlock.ops.movement import plain
-from oarlock.program.operator import Operator
+from oarlock.program.operator import ALL, FIRST, Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, Size, at_least, less, low, minimum
 from oarlock.program.values import INT32, Array, Type
@@ -21,6 +21,7 @@ class Pool(Operator):
     grown by the *leading* pad on both sides, as Paddle's does."""
 
     layout = "channels_last"
+    separate_axes, low_inputs = FIRST, ALL
 
     kind: Literal["max", "average"]
     window: tuple[int, ...]
@@ -73,6 +74,7 @@ class AdaptivePool(Operator):
     """Output pixel i of n covers the input's from floor(i * size / n) up to ceil((i + 1) * size / n)."""
 
     layout = "channels_last"
+    separate_axes, low_inputs = FIRST, ALL
 
     kind: Literal["max", "average"]
     size: Shape

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from oarlock.ops.movement import check_axes
-from oarlock.program.operator import Operator
+from oarlock.program.operator import ALL, Operator, Rows
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import at_least
-from oarlock.program.values import Array, Type
+from oarlock.program.values import Array, Type, Value
 
 _COMBINE = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -21,6 +21,7 @@ class Reduce(Operator):
     """The reduced axes stay, with size 1, and so does the type: `all` and `any` are `min` and `max` of booleans."""
 
     layout = "follows_inputs"
+    separate_axes = ALL
 
     kind: Literal["sum", "mean", "prod", "max", "min"]
     axes: tuple[int, ...]
@@ -47,10 +48,14 @@ class Reduce(Operator):
             return None
         return np.asarray(_COMBINE[self.kind].reduce(contents[0], self.axes, keepdims=True), object)
 
+    def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        return () if self.kind in ("sum", "prod") else inputs
+
 
 @dataclass(frozen=True)
 class Softmax(Operator):
     layout = "follows_inputs"
+    low_inputs = ALL
 
     axis: int
 
@@ -63,6 +68,9 @@ class Softmax(Operator):
         powers = np.exp(x - x.max(self.axis, keepdims=True, initial=-np.inf))
         result: Array = powers / powers.sum(self.axis, keepdims=True)
         return result
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return rows.aligned and rows.axis != self.axis
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.ops.expectations import expect_integers, expect_shape
 from oarlock.ops.movement import plain
 from oarlock.ops.ragged import covering, owners
-from oarlock.program.operator import Operator
+from oarlock.program.operator import FIRST, Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Size, at_least
 from oarlock.program.values import Array, Type
@@ -70,6 +70,8 @@ class RegionPool(Operator):
 @dataclass(frozen=True)
 class RoiAlign(RegionPool):
     """Averages `samples` by `samples` bilinear samples in each bin; if `samples` is not positive, one a cell."""
+
+    low_inputs = FIRST  # Coordinates need every digit.
 
     samples: int
     aligned: bool

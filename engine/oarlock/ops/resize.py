@@ -7,7 +7,7 @@ import numpy as np
 
 from oarlock.errors import ModelError
 from oarlock.ops.movement import plain
-from oarlock.program.operator import Operator
+from oarlock.program.operator import ALL, FIRST, Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Shape, at_least, minimum
 from oarlock.program.values import Array, Type
@@ -25,6 +25,7 @@ class Resize(Operator):
     """
 
     layout = "channels_last"
+    separate_axes, low_inputs = FIRST, ALL
 
     mode: Literal["nearest", "linear", "cubic"]
     size: Shape

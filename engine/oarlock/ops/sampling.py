@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.ops.expectations import expect_shape
-from oarlock.program.operator import Operator
+from oarlock.program.operator import FIRST, Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import at_least, product
 from oarlock.program.values import Array, Type
@@ -20,6 +20,8 @@ class GridSample(Operator):
 
     `padding` says what lies outside: "zeros", "border" or "reflection".
     """
+
+    low_inputs = FIRST  # Coordinates need every digit.
 
     nearest: bool
     padding: str
@@ -54,6 +56,8 @@ class DeformableColumns(Operator):
 
     Takes maps, offsets [n, groups * taps * 2 (y, x), rows, columns] and perhaps a mask [n, groups * taps, ...].
     """
+
+    low_inputs = FIRST  # Coordinates need every digit.
 
     kernel: tuple[int, ...]
     strides: tuple[int, ...]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from oarlock.ops.elementwise import Binary, Unary
-from oarlock.ops.epilogue import ACTIVATIONS, Epilogue
+from oarlock.ops.elementwise import ACTIVATIONS, Binary, Unary
+from oarlock.ops.epilogue import Epilogue
 from oarlock.passes.affines import Affine, as_affine, weighted_producer
 from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.graph import Op, Program

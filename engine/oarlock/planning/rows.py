@@ -1,19 +1,10 @@
 """Proves that requests can be stacked along the first axis without changing each other's answers."""
 
-from oarlock.ops.convolution import Conv, ConvTranspose
-from oarlock.ops.elementwise import Binary, Cast, Unary, Where
-from oarlock.ops.indexing import Gather
-from oarlock.ops.linear import MatMul
-from oarlock.ops.movement import Checked, Concat, Expand, Reshape, Slice, Squeeze, Transpose
-from oarlock.ops.normalization import BatchNorm, LayerNorm
-from oarlock.ops.pooling import AdaptivePool, Pool
-from oarlock.ops.reduction import Reduce, Softmax
-from oarlock.ops.resize import Resize
 from oarlock.program.builder import is_dynamic
 from oarlock.program.evaluation import Evaluator
-from oarlock.program.graph import Op, Program
-from oarlock.program.sizes import Size, Symbol, product, symbols_in
-from oarlock.program.values import Value
+from oarlock.program.graph import Program
+from oarlock.program.operator import Rows
+from oarlock.program.sizes import Size, Symbol, symbols_in
 
 
 def rows_are_independent(program: Program) -> bool:
@@ -32,7 +23,7 @@ def rows_are_independent(program: Program) -> bool:
         if len(found) != 1 or not _is_batch_size(op.output.shape[found[0]], batch):
             return False
         axes[op.output] = found[0]
-        if not _keeps_rows_apart(op, axes):
+        if not op.operator.keeps_rows_apart(Rows(op.output, found[0], op.inputs, [*map(axes.get, op.inputs)])):
             return False
     return all(axes.get(value) == 0 for value in body.results)
 
@@ -40,32 +31,3 @@ def rows_are_independent(program: Program) -> bool:
 def _is_batch_size(size: Size, batch: frozenset[Symbol]) -> bool:
     evaluate = Evaluator([size])
     return batch.issuperset(evaluate.symbols) and all(evaluate(dict.fromkeys(batch, n)) == (n,) for n in (1, 2, 1009))
-
-
-def _keeps_rows_apart(op: Op, axes: dict[Value, int]) -> bool:
-    output, batched = op.output, [value for value in op.inputs if value in axes]
-    x = op.inputs[0] if op.inputs else None
-    aligned = all(value.rank - axes[value] == output.rank - axes[output] for value in batched)
-    match op.operator:
-        case Unary() | Binary() | Where() | Cast() | Expand():
-            return aligned
-        case Transpose() | Squeeze():
-            return True
-        case Checked(condition=condition):
-            return symbols_in([condition]).isdisjoint(symbols_in([output.shape[axes[output]]]))
-        case Conv() | ConvTranspose() | BatchNorm() | Pool() | AdaptivePool() | Resize():
-            return batched == [x] and axes[output] == 0 and aligned
-        case LayerNorm():
-            return batched == [x] and axes[output] != output.rank - 1
-        case MatMul():
-            y = op.inputs[1]
-            return aligned and axes[output] < output.rank - (2 if y in axes else 1)
-        case Softmax(axis=axis) | Slice(axis=axis) | Concat(axis=axis):
-            return aligned and axes[output] != axis and not (op.needs & symbols_in([output.shape[axes[output]]]))
-        case Reduce():
-            return aligned
-        case Gather(axis=axis) if x:
-            return len(batched) == 1 and axes.get(x) != axis
-        case Reshape() if x in axes:
-            return product(x.shape[: axes[x]]) == product(output.shape[: axes[output]])
-    return False

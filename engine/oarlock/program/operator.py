@@ -4,12 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from oarlock.program.layout import Layout
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Expr, Shape, Size
-from oarlock.program.values import Array, Type
+from oarlock.program.values import Array, Type, Value
+
+ALL, FIRST = slice(None), slice(1)
+
+
+class Rows(NamedTuple):
+    """The axis along which requests are stacked in an op's output, and in each input that has one."""
+
+    output: Value
+    axis: int
+    inputs: Sequence[Value]
+    axes: Sequence[int | None]
+
+    @property
+    def aligned(self) -> bool:
+        """Whether it is the same axis in all of them, counted from the last as in broadcasting."""
+        pairs = zip(self.inputs, self.axes, strict=True)
+        return all(axis is None or x.rank - axis == self.output.rank - self.axis for x, axis in pairs)
 
 
 @dataclass(frozen=True)
@@ -22,6 +39,18 @@ class Operator:
 
     layout: ClassVar[Literal["row_major", "channels_last", "follows_inputs"]] = "row_major"
     """Which memory order suits a four-dimensional output."""
+    separate_axes: ClassVar[slice] = slice(0)
+    """The axes of the output along which no element depends on another. By default there are none."""
+    low_inputs: ClassVar[slice] = slice(0)
+    """The inputs that are stored in a low precision if the output is. With none, the op stays in FP32."""
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        """Whether each request in a batch gets the answer that it would get alone."""
+        return rows.aligned and rows.axis in range(rows.output.rank)[self.separate_axes]
+
+    def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        """As `low_inputs`, for an operator whose answer depends on its attributes or its weights."""
+        return inputs[self.low_inputs]
 
     def infer(self, rules: Rules, *inputs: Type) -> Type | Sequence[Type]:
         """The outputs' types. Whatever the reference or a kernel needs of the sizes must be required here."""
@@ -62,6 +91,8 @@ class Operator:
 @dataclass(frozen=True)
 class Movement(Operator):
     """Only rearranges elements, so its reference works on arrays of sizes too."""
+
+    separate_axes = low_inputs = ALL
 
     def on_sizes(self, inputs: Sequence[Type], contents: Sequence[Array]) -> Array | None:
         result = None if any(True for _ in self.sizes()) else self.reference(*contents)

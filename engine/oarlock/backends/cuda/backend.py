@@ -6,11 +6,11 @@ from oarlock.backends.cuda.crosscheck import compare_with_cpu
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.guest import CudaGuest
 from oarlock.backends.cuda.launchers import LAUNCHERS, Chip, copy
+from oarlock.backends.cuda.launchers.base import FLOAT16
 from oarlock.backends.cuda.memory import DeviceAllocator, PinnedAllocator
-from oarlock.backends.cuda.precision import use_halves
 from oarlock.backends.cuda.stream import CudaStream
 from oarlock.errors import DeviceError
-from oarlock.passes.prune import prune
+from oarlock.passes.precision import lower_precision
 from oarlock.planning.backend import Backend
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Program
@@ -33,7 +33,7 @@ class _Planning(Backend):
         self.allocators = {Space.HOST: HOST_ALLOCATOR, Space.DEVICE: device, Space.STAGING: pinned}
 
         def half_precision(program: Program) -> Program:
-            return prune(use_halves(program, lambda op: LAUNCHERS.find(op) is not None))
+            return lower_precision(program, FLOAT16, lambda op: LAUNCHERS.find(op) is not None)
 
         self.passes = [half_precision] if precision == "fp16" else []
 

@@ -22,8 +22,7 @@ from oarlock.backends.fields import (
     merged_axes,
 )
 from oarlock.ops.creation import Range
-from oarlock.ops.elementwise import Binary, Cast, Unary, Where
-from oarlock.ops.epilogue import ACTIVATIONS
+from oarlock.ops.elementwise import ACTIVATIONS, Binary, Cast, Unary, Where
 from oarlock.ops.indexing import Gather
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.builder import Sizes
