@@ -12,8 +12,13 @@ from oarlock_service.cli import app
 @dataclass
 class Outcome:
     status: int
-    output: str  # on one line, without the frames around errors
+    printed: str
     result: dict | None
+
+    @property
+    def output(self):
+        """On one line, without the frames around errors."""
+        return re.sub(r"[\s│]+", " ", self.printed)
 
     @property
     def level(self):
@@ -36,6 +41,6 @@ def loadtest(tmp_path, monkeypatch):
         target = [server.url, "--model", "m", "--json", file.name] if server else []
         ran = CliRunner().invoke(app, ["loadtest", *target, *shlex.split(options)], catch_exceptions=False)
         result = json.loads(file.read_text()) if file.exists() else None
-        return Outcome(ran.exit_code, re.sub(r"[\s│]+", " ", ran.output), result)
+        return Outcome(ran.exit_code, ran.output, result)
 
     return run

@@ -37,11 +37,12 @@ class FakeServer:
     # Called with the request's number and its inputs. It may take its time, and may return another response.
     behaviour: object = None
     resident_mib: object = None  # of the number of requests so far; without it there are no metrics
+    metrics: object = None  # more of them, by name, of the same number
     api_key: str | None = None
     tls: object = None
 
     def __enter__(self):
-        self.received, self.headers, self.ports = [], [], set()
+        self.received, self.headers, self.pages, self.ports = [], [], [], set()
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
@@ -54,6 +55,13 @@ class FakeServer:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def die(self):
+        """From within a behaviour: stop listening, and drop every connection."""
+        for site in self._runner.sites:
+            await site.stop()
+        for connection in self._runner.server.connections:
+            connection.force_close()
 
     @property
     def shapes(self):
@@ -100,6 +108,7 @@ class FakeServer:
 
     async def _image(self, request):
         self.received.append(await request.read())
+        self.pages.append(request.query.get("page"))
         return web.json_response({"results": [{"score": len(self.received[-1])}]})
 
     async def _metrics(self, _):
@@ -108,6 +117,7 @@ class FakeServer:
             f"process_resident_memory_bytes {self.resident_mib(count) * 2**20}",
             f'fake_stage_seconds_sum{{model="m",stage="compute"}} {count * 0.004}',
             f'fake_stage_seconds_count{{model="m",stage="compute"}} {count}',
+            *(f"{name} {value}" for name, value in (self.metrics(count) if self.metrics else {}).items()),
         ]
         return web.Response(text="\n".join(lines))
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from oarlock_service.loadtest import analysis, findings
-from oarlock_service.loadtest.bodies import Request
-from oarlock_service.loadtest.client import Reply
-from oarlock_service.loadtest.metrics import Reading, parse_reading
+from oarlock_service.loadtest.clients.base import ServerAnswer
+from oarlock_service.loadtest.clients.http import HttpContent, read_outputs
+from oarlock_service.loadtest.metrics import Scrape, parse_scrape
+from oarlock_service.loadtest.queries import Query
 from oarlock_service.loadtest.samples import Samples
 from oarlock_service.loadtest.verify import difference
 from tests.support.server import LENGTH_HEADER, binary_request
@@ -16,7 +17,7 @@ def in_turn(*requests, late=0):
     """Samples of (size, milliseconds), sent one after the other."""
     samples, now = Samples(), 0
     for size, ms in requests:
-        samples.add(Request(((size,),), size, {}, 0, list), Reply(None), now - late, now, now + ms / 1e3)
+        samples.add(Query(((size,),), size), ServerAnswer(), now - late, now, now + ms / 1e3)
         now += ms / 1e3
     return samples
 
@@ -67,7 +68,7 @@ def test_a_small_cache_does_not_hide_the_cost_of_a_new_shape():
     ],
 )
 def test_the_trend_of_memory(mib, words):
-    memory = analysis.memory([Reading(at, value * 2**20, {}, {}) for at, value in enumerate(mib)])
+    memory = analysis.memory([Scrape(at, value * 2**20) for at, value in enumerate(mib)])
     assert words in findings._memory(memory).text
 
 
@@ -75,6 +76,10 @@ def test_stages_of_oarlock_and_of_kserve_are_read_for_one_model():
     text = """\
 # TYPE process_resident_memory_bytes gauge
 process_resident_memory_bytes 1.5e+08
+oarlock_children_resident_bytes 5e7
+process_cpu_seconds_total 4
+oarlock_children_cpu_seconds_total 3
+oarlock_build_info{device="cuda:0",version="1"} 1.0
 oarlock_request_seconds_sum{model="m",size="1MiB"} 9
 oarlock_stage_seconds_bucket{le="0.1",model="m",stage="queue"} 2
 oarlock_stage_seconds_count{model="m",stage="queue"} 2
@@ -83,7 +88,9 @@ oarlock_stage_seconds_sum{model="other",stage="queue"} 7
 request_predict_seconds_sum{model_name="m"} 3
 request_explain_seconds_sum{model_name="m"} NaN
 """
-    assert parse_reading(text, "m", at=1) == (1, 1.5e8, {"queue": 0.5, "predict": 3}, {"queue": 2})
+    scrape = parse_scrape(text, "m", at=1)
+    assert (scrape.resident_bytes, scrape.cpu_seconds, scrape.cores, scrape.device) == (2e8, 7, None, "cuda:0")
+    assert (scrape.stage_seconds, scrape.stage_counts) == ({"queue": 0.5, "predict": 3}, {"queue": 2})
 
 
 @pytest.mark.parametrize(
@@ -98,6 +105,6 @@ request_explain_seconds_sum{model_name="m"} NaN
 def test_binary_answers_may_differ_by_rounding_only(under_load, found):
     def reply(values):
         body, headers = binary_request({"n": np.arange(3), "y": np.array(values, np.float32)})
-        return Reply(None, body.replace(b'{"inputs": ', b'{"outputs":'), headers[LENGTH_HEADER])
+        return read_outputs(HttpContent(body.replace(b'{"inputs": ', b'{"outputs":'), headers[LENGTH_HEADER]))
 
     assert difference(reply(under_load), reply([1000, np.nan])) == found

@@ -14,6 +14,7 @@ import pytest
 from aiohttp import web
 
 from tests.loadtest.fake_server import FakeServer, answer, delayed
+from tests.loadtest.reports import headline
 from tests.support.server import wait_until
 
 SMALL = "--shape x=1,3,4,4"
@@ -132,13 +133,62 @@ def test_a_refused_warm_up_stops_the_test_but_a_failing_server_is_measured(loadt
     assert f"HTTP {code}: sides must be multiples of 32" in outcome.output
 
 
-@pytest.mark.parametrize(("limit", "status"), [(450, 0), (1, 1)])
-def test_a_sweep_finds_the_highest_throughput_within_the_limit(loadtest, limit, status):
-    with FakeServer(behaviour=delayed(lambda *_: 0.05 if server.in_flight <= 4 else 0.5)) as server:
-        outcome = loadtest(server, f"{SMALL} --concurrency 1,4,8 --requests 8 --warmup 0 --max-p99 {limit}")
-    assert [level["load"] for level in outcome.result["levels"]] == [1, 4, 8]
-    assert outcome.status == status
-    assert ("requests/s at concurrency 4" in outcome.output) == (status == 0)
+@pytest.mark.parametrize(
+    ("option", "best", "missed"), [("", 4, [False, False, True]), ("--max-p99 1", None, [True] * 3)]
+)
+def test_a_sweep_finds_the_highest_throughput_within_the_objectives(loadtest, option, best, missed):
+    async def behaviour(number, _):
+        await asyncio.sleep(0.1)
+        return web.Response(status=429) if number == 20 else None
+
+    with FakeServer(behaviour=behaviour) as server:
+        outcome = loadtest(server, f"{SMALL} --concurrency 1,4,8 --requests 8 --warmup 0 {option}")
+    assert [(level["load"], bool(level["missed"])) for level in outcome.result["levels"]] == list(
+        zip([1, 4, 8], missed, strict=True)
+    )
+    assert outcome.status == (0 if best else 1)
+    assert ("requests/s at concurrency 4" in outcome.output) == bool(best)
+    assert "12.50% of the requests failed" in outcome.output
+
+
+@pytest.mark.parametrize(("requests", "verdict", "status"), [(13, "missed", 1), (99, "missed", 1), (100, "ok", 0)])
+def test_a_p99_is_approved_only_from_enough_answers(loadtest, requests, verdict, status):
+    with FakeServer() as server:
+        outcome = loadtest(server, f"{SMALL} --requests {requests} --warmup 0 --max-p99 60000")
+    ((said, text),) = outcome.said("objectives")
+    assert (said, outcome.status, "too few" in text) == (verdict, status, bool(status))
+
+
+@pytest.mark.parametrize("fate", ["dies", "is restarted"])
+def test_nothing_is_approved_of_a_server_that_is_lost_midway(loadtest, fate):
+    async def behaviour(number, _):
+        if number == 15 and fate == "dies":
+            await server.die()
+
+    def metrics(count):
+        return {"process_start_time_seconds": time.time() if count > 15 else 1000}
+
+    with FakeServer(behaviour=behaviour, resident_mib=lambda _: 100, metrics=metrics) as server:
+        options = "--requests 10 --concurrency 1,2,4 --warmup 0 --verify --max-memory-growth 5% --target-rate 100"
+        outcome = loadtest(server, f"{SMALL} {options} --report r.html")
+    assert (outcome.status, len(outcome.result["levels"]), outcome.result["sizing"]) == (1, 2, None)
+    assert "stopped answering, or was restarted, at concurrency 2" in outcome.said("server")[0][1]
+    assert outcome.said("memory")[0][0] == "note"
+    assert ("missed", "Memory growth could not be measured to the end.") in outcome.said("objectives")
+    assert "differ" not in outcome.output
+    assert headline("r.html")[0].items() >= {("objectives", "server lost"), ("memory growth", "not judged")}
+
+
+def test_a_request_that_fails_when_it_is_sent_again_is_no_difference(loadtest):
+    async def behaviour(number, _):
+        if number == 7:
+            await server.die()
+
+    with FakeServer(behaviour=behaviour) as server:
+        outcome = loadtest(server, f"{SMALL} --requests 5 --warmup 0 --verify")
+    assert (outcome.status, outcome.result["verification"]["checked"]) == (1, 2)
+    assert "failed with connection lost" in outcome.said("answers")[0][1]
+    assert "differ" not in outcome.output
 
 
 def test_the_tester_says_when_it_cannot_keep_up(loadtest):

@@ -4,10 +4,15 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
 from aiohttp import web
 
+from oarlock_service.loadtest.stored import named_apart, read_result
 from tests.loadtest.fake_server import FakeServer
+from tests.loadtest.reports import headline
 
+# Written by version 0.1.0, with --concurrency 1,4 --max-p99 25. Never write it anew.
+STORED = Path(__file__).with_name("stored") / "format-1.json"
 HOSTILE = "<script>alert(1)</script> [/bold] $\\x{$ \x1b[2J"
 
 
@@ -45,3 +50,50 @@ def test_results_are_compared_without_a_server_even_if_nothing_succeeded(loadtes
     assert Path("r.html").read_text().count("no request succeeded") == 2
     refused = loadtest(None, "--compare future.json")
     assert (refused.status, "format_version" in refused.output) == (2, True)
+
+
+def test_a_result_of_the_first_release_opens_whole(loadtest):
+    stored, opened = json.loads(STORED.read_text()), read_result(STORED).model_dump(mode="json", exclude_unset=True)
+    assert [level.pop("missed", None) for level in opened["levels"]] == [None, ["an objective was missed"]]
+    assert opened == stored
+
+    with FakeServer(name="oarlock") as server:
+        outcome = loadtest(
+            server, f"--shape x=1,3,2,2 --requests 3 --compare {STORED} --target-rate 500 --report r.html"
+        )
+    assert outcome.status == 0
+    assert all(finding["text"] in outcome.output for finding in stored["findings"])
+    assert "oarlock (format-1):" in outcome.output
+    assert "oarlock (result):" in outcome.output
+    # Its p99 comes from 24 answers, and its finding on new shapes is "too few to be sure".
+    assert headline("r.html")[0] == {
+        "requests/s within the objectives": "164.7",
+        "p99": "not judged",
+        "new shape": "not judged",
+        "memory growth": "+0 MiB",
+        "replicas for 500/s": "6",
+    }
+
+
+def test_the_headline_passes_over_a_faster_level_that_missed_the_objective(loadtest):
+    stored = json.loads(STORED.read_text())
+    stored["levels"][1]["throughput"] = 900
+    Path("a.json").write_text(json.dumps(stored))
+    outcome = loadtest(None, "--compare a.json --report r.html")
+    assert headline("r.html")[0]["requests/s within the objectives"] == "164.7"
+    assert re.search(r"164\.7 [-\d. ]+ met concurrency 4 24 0 900\.0 [-\d. ]+ missed", outcome.output)
+    assert Path("r.html").read_text().count('<tr class="is-missed">') == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "paths", "names"),
+    [
+        ("a b", ["x.json", "y.json"], "a, b"),
+        ("a a b", ["x.json", None, "y.json"], "a (x), a (new), b"),
+        ("a a", ["old/x.json", "new/x.json"], "a (old/x.json), a (new/x.json)"),
+        ("a a", ["x.json", "x.json"], "a (1), a (2)"),
+    ],
+)
+def test_compared_results_have_different_names(labels, paths, names):
+    results = [read_result(STORED).model_copy(update={"label": label}) for label in labels.split()]
+    assert ", ".join(each.label for each in named_apart(results, [path and Path(path) for path in paths])) == names

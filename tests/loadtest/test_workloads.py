@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from oarlock_service.loadtest import workloads
-from oarlock_service.loadtest.bodies import DTYPES
-from oarlock_service.loadtest.shapes import Input
+from oarlock_service.loadtest.queries import DTYPES
+from oarlock_service.loadtest.shapes import DeclaredInput
 from tests.loadtest.fake_server import PICTURE, FakeServer
 from tests.support.server import LENGTH_HEADER
 
@@ -111,6 +111,26 @@ def test_pictures_go_to_the_image_route_as_they_are(loadtest):
     assert outcome.said("answers")[0][0] == "ok"
 
 
+@pytest.mark.parametrize("name", ["scan.pdf", "scan.tiff"])
+@pytest.mark.parametrize("place", [".", "FILE"])
+def test_each_page_of_a_document_is_a_request(loadtest, name, place):
+    first, second = Image.new("L", (100, 50)), Image.new("L", (200, 400))
+    first.save(name, save_all=True, append_images=[second], resolution=200)
+    with FakeServer() as server:
+        outcome = loadtest(server, f"--pictures {place.replace('FILE', name)} --requests 30 --warmup 1")
+    assert set(server.received) == {Path(name).read_bytes()}
+    assert (server.pages[0], set(server.pages)) == ("2", {None, "2"})
+    assert [band["at"] for band in outcome.level["by_size"]] == [5000, 80_000]
+
+
+def test_the_warm_up_has_both_a_pdf_and_a_picture(loadtest):
+    Image.new("L", (10, 10)).save("small.pdf")
+    Image.new("L", (500, 500)).save("large.png")
+    with FakeServer() as server:
+        loadtest(server, "--pictures . --requests 1")
+    assert len(set(server.received[:3])) == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -133,6 +153,9 @@ def test_pictures_go_to_the_image_route_as_they_are(loadtest):
         ("--shapes-file missing.txt", "does not exist"),
         ("--pictures no-pictures", "holds no pictures"),
         ("--pictures .", "broken.png cannot be read as a picture"),
+        ("--pictures cut.pdf", "cut.pdf cannot be read as a picture"),
+        ("--pictures . --drawn-pictures", "only one of --pictures and --drawn-pictures"),
+        ("--target-rate 0", "not a number"),
         ("--shape x=1,3,8,8 --pictures .", "only one of --shape and --pictures"),
         ("--concurrency 2 --rate 5", "only one of --concurrency and --rate"),
         ("--requests 2 --duration 5", "only one of --requests and --duration"),
@@ -154,6 +177,7 @@ def test_a_mistake_is_reported_before_any_load(loadtest, options, message):
     Path("utf16.txt").write_text("1,3,8,8\n", "utf-16")
     Path("empty.txt").write_text("# nothing\n")
     Path("broken.png").write_text("no picture")
+    Path("cut.pdf").write_text("%PDF-1.7")
     Path("no-pictures").mkdir()
     with FakeServer() as server:
         outcome = loadtest(server, options)
@@ -163,10 +187,10 @@ def test_a_mistake_is_reported_before_any_load(loadtest, options, message):
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_new_shapes_leave_nothing_behind(binary):
-    requests = workloads.from_ranges(["x=1,3,100:999,100:999"], [Input(**PICTURE)], binary, seed=0).requests
+    requests = workloads.from_ranges(["x=1,3,100:999,100:999"], [DeclaredInput(**PICTURE)], binary, seed=0).queries
     tracemalloc.start()
     try:
-        sent = sum(next(requests).length for _ in range(1000))
+        sent = sum(len(piece) for _ in range(1000) for piece in next(requests).tensors[0].pieces)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

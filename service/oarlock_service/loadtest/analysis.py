@@ -1,4 +1,4 @@
-"""From samples and readings to the figures of a result."""
+"""From samples and scrapes to the figures of a result."""
 
 import itertools
 import math
@@ -8,8 +8,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock_service.loadtest.metrics import Reading
-from oarlock_service.loadtest.result import Band, Failure, Latency, Level, Memory, NewShapes, Stage
+from oarlock_service.loadtest.metrics import Scrape
+from oarlock_service.loadtest.result import (
+    ErrorCount,
+    Latency,
+    LatencyBand,
+    LoadLevel,
+    MemoryTrend,
+    NewShapes,
+    StageTime,
+)
 from oarlock_service.loadtest.samples import Samples
 from oarlock_service.loadtest.workloads import RECENT
 from oarlock_service.sizes import MIB
@@ -30,11 +38,13 @@ def latencies_ms(rows: Array) -> Array:
     return np.asarray((rows["done"] - rows["due"]) * 1e3)
 
 
-def level(samples: Samples, loop: Literal["closed", "open"], load: float, seconds: float, cpu_seconds: float) -> Level:
+def level(
+    samples: Samples, loop: Literal["closed", "open"], load: float, seconds: float, cpu_seconds: float
+) -> LoadLevel:
     rows = samples.rows()
     good = rows[rows["ok"]]
     times = latencies_ms(good)
-    return Level(
+    return LoadLevel(
         loop=loop,
         load=load,
         seconds=seconds,
@@ -43,7 +53,7 @@ def level(samples: Samples, loop: Literal["closed", "open"], load: float, second
         throughput=len(good) / seconds,
         latency_ms=_latency(times) if len(good) else None,
         errors=[
-            Failure(cause=cause, count=count, example=samples.examples[cause])
+            ErrorCount(cause=cause, count=count, example=samples.examples[cause].message)
             for cause, count in samples.failures.most_common()
         ],
         distinct_shapes=len(np.unique(rows["shape"])),
@@ -53,6 +63,18 @@ def level(samples: Samples, loop: Literal["closed", "open"], load: float, second
         by_size=_bands(good["size"], times, most=12),
         over_time=_bands(good["due"], times, most=120),
     )
+
+
+def add_server_use(level: LoadLevel, before: Scrape, after: Scrape) -> None:
+    """From the server's metrics just before the level and just after it."""
+    if after.requests is not None:  # this counter has no series before its first request
+        level.server_requests = round(after.requests - (before.requests or 0))
+    if before.cpu_seconds is not None and after.cpu_seconds is not None and after.cpu_seconds >= before.cpu_seconds:
+        used = after.cpu_seconds - before.cpu_seconds
+        level.server_cores_used = round(used / level.seconds, 4)
+        level.server_cpu_seconds = round(used / level.succeeded, 7) if level.succeeded else None
+    if before.cpu_wait_seconds is not None and after.cpu_wait_seconds is not None:
+        level.server_cores_awaited = round(max(0, after.cpu_wait_seconds - before.cpu_wait_seconds) / level.seconds, 4)
 
 
 def _latency(times: Array) -> Latency:
@@ -66,7 +88,7 @@ def _curve(times: Array) -> list[tuple[float, float]]:
     return list(zip(ranks, percentiles(times, ranks), strict=True))
 
 
-def _bands(keys: Array, times: Array, most: int) -> list[Band]:
+def _bands(keys: Array, times: Array, most: int) -> list[LatencyBand]:
     """Cut into groups of about as many requests each. Equal keys stay together."""
     if not len(keys):
         return []
@@ -74,7 +96,7 @@ def _bands(keys: Array, times: Array, most: int) -> list[Band]:
     bands = []
     for members in _groups(np.searchsorted(edges, keys)):
         p50, p99 = percentiles(times[members], [50, 99])
-        bands.append(Band(at=round(float(np.median(keys[members])), 3), count=len(members), p50=p50, p99=p99))
+        bands.append(LatencyBand(at=round(float(np.median(keys[members])), 3), count=len(members), p50=p50, p99=p99))
     return bands
 
 
@@ -119,34 +141,35 @@ def new_shapes(samples: Samples, warm: Collection[int]) -> NewShapes | None:
     )
 
 
-def memory(readings: Sequence[Reading]) -> Memory | None:
-    curve = [(round(each.at, 3), round(each.resident_bytes / MIB, 2)) for each in readings if each.resident_bytes]
+def memory(scrapes: Sequence[Scrape], complete: bool = True) -> MemoryTrend | None:
+    curve = [(round(each.at, 3), round(each.resident_bytes / MIB, 2)) for each in scrapes if each.resident_bytes]
     if len(curve) < 2:
         return None
     seconds, mib = np.transpose(curve)
     # Requests in flight come and go. What stays shows in the floor: the least that is held from each moment on.
     floor = np.minimum.accumulate(mib[::-1])[::-1]
     growth, late_growth = mib[-1] - mib[0], mib[-1] - np.interp(np.quantile(seconds[[0, -1]], 2 / 3), seconds, floor)
-    return Memory(
+    return MemoryTrend(
         start_mib=mib[0],
         end_mib=mib[-1],
         peak_mib=mib.max(),
         still_growing=bool(0 < growth < 8 * late_growth),  # a steady leak adds a third of its total in the last third
         over_time=curve,
+        complete=complete,
     )
 
 
-def stages(readings: Sequence[Reading]) -> list[Stage]:
+def stages(scrapes: Sequence[Scrape]) -> list[StageTime]:
     found = []
-    for name in readings[-1].counts if readings else ():
-        if (mean := _mean_ms(name, readings[0], readings[-1])) is not None:
-            steps = ((after.at, _mean_ms(name, before, after)) for before, after in itertools.pairwise(readings))
+    for name in scrapes[-1].stage_counts if scrapes else ():
+        if (mean := _mean_ms(name, scrapes[0], scrapes[-1])) is not None:
+            steps = ((after.at, _mean_ms(name, before, after)) for before, after in itertools.pairwise(scrapes))
             curve = [(round(at, 3), ms) for at, ms in steps if ms is not None]
-            found.append(Stage(name=name, mean_ms=mean, over_time=curve))
+            found.append(StageTime(name=name, mean_ms=mean, over_time=curve))
     return found
 
 
-def _mean_ms(stage: str, before: Reading, after: Reading) -> float | None:
-    count = after.counts.get(stage, 0) - before.counts.get(stage, 0)
-    seconds = after.seconds.get(stage, 0) - before.seconds.get(stage, 0)
+def _mean_ms(stage: str, before: Scrape, after: Scrape) -> float | None:
+    count = after.stage_counts.get(stage, 0) - before.stage_counts.get(stage, 0)
+    seconds = after.stage_seconds.get(stage, 0) - before.stage_seconds.get(stage, 0)
     return round(seconds / count * 1e3, 4) if count > 0 else None

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FixedLocator
 
-from oarlock_service.loadtest.result import Band, Result
+from oarlock_service.loadtest.result import LatencyBand, LoadTestResult
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#f0e442")
@@ -41,7 +41,7 @@ def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 
 
-def plots(results: Sequence[Result]) -> Iterator[Plot]:
+def plots(results: Sequence[LoadTestResult]) -> Iterator[Plot]:
     """Those for which there is something to show."""
     for title, caption, draw in _SHARED:
         with matplotlib.rc_context(_STYLE):
@@ -73,20 +73,20 @@ def _svg(axes: Axes) -> bytes:
     return file.getvalue()
 
 
-def _new_shapes(axes: Axes, result: Result, colour: str) -> None:
+def _new_shapes(axes: Axes, result: LoadTestResult, colour: str) -> None:
     if result.new_shapes and result.new_shapes.pairs:
         axes.plot(*np.transpose(result.new_shapes.pairs), "o", color=colour, alpha=0.55, markeredgewidth=0)
         axes.axline((0, 0), slope=1, color="#555555", linewidth=0.8, linestyle="--")
         axes.set(xlabel="repeats of the shape, ms", ylabel="first request of the shape, ms")
 
 
-def _memory(axes: Axes, result: Result, colour: str) -> None:
+def _memory(axes: Axes, result: LoadTestResult, colour: str) -> None:
     if result.memory and result.memory.over_time:
         axes.plot(*np.transpose(result.memory.over_time), color=colour)
         axes.set(xlabel="seconds", ylabel="resident memory, MiB")
 
 
-def _bands(axes: Axes, bands: Sequence[Band], colour: str, marker: str) -> None:
+def _bands(axes: Axes, bands: Sequence[LatencyBand], colour: str, marker: str) -> None:
     if bands:
         at, p50, p99 = np.transpose([(band.at, band.p50, band.p99) for band in bands])
         axes.plot(at, p50, color=colour, marker=marker)
@@ -95,7 +95,7 @@ def _bands(axes: Axes, bands: Sequence[Band], colour: str, marker: str) -> None:
         axes.fill_between(at, p50, p99, color=colour, alpha=0.12, linewidth=0)
 
 
-def _by_size(axes: Axes, result: Result, colour: str) -> None:
+def _by_size(axes: Axes, result: LoadTestResult, colour: str) -> None:
     _bands(axes, result.levels[0].by_size, colour, "o")
     axes.set(
         xlabel="pixels" if result.encoding == "pictures" else "elements of the largest input", ylabel="latency, ms"
@@ -103,13 +103,13 @@ def _by_size(axes: Axes, result: Result, colour: str) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _over_time(axes: Axes, result: Result, colour: str) -> None:
+def _over_time(axes: Axes, result: LoadTestResult, colour: str) -> None:
     for level in result.levels:
         _bands(axes, level.over_time, colour, ".")
     axes.set(xlabel="seconds", ylabel="latency, ms")
 
 
-def _percentiles(axes: Axes, result: Result, colour: str) -> None:
+def _percentiles(axes: Axes, result: LoadTestResult, colour: str) -> None:
     if curve := [(rank, ms) for rank, ms in result.levels[0].percentile_curve if 0 <= rank < 100]:
         ranks, times = np.transpose(curve)
         axes.plot(-np.log10(1 - ranks / 100), times, color=colour)
@@ -118,16 +118,18 @@ def _percentiles(axes: Axes, result: Result, colour: str) -> None:
         axes.set(xlabel="percentile", ylabel="latency, ms")
 
 
-def _sweep(axes: Axes, result: Result, colour: str) -> None:
-    points = [(level.throughput, level.latency_ms.p99, level.load) for level in result.levels if level.latency_ms]
+def _sweep(axes: Axes, result: LoadTestResult, colour: str) -> None:
+    points = [(level.throughput, level.latency_ms.p99, level) for level in result.levels if level.latency_ms]
     if len(points) > 1:
-        axes.plot(*np.transpose(points)[:2], color=colour, marker="o")
-        for throughput, p99, load in points:
-            axes.annotate(f"{load:g}", (throughput, p99), (-5, 3), textcoords="offset points", ha="right", color=colour)
+        axes.plot(*np.transpose([point[:2] for point in points]), color=colour)
+        for throughput, p99, level in points:
+            axes.plot(throughput, p99, "o" if level.met else "x", color=colour, markersize=6)
+            place = (throughput, p99)
+            axes.annotate(f"{level.load:g}", place, (-5, 3), textcoords="offset points", ha="right", color=colour)
         axes.set(xlabel="answers a second", ylabel="p99, ms")
 
 
-def _stages(axes: Axes, result: Result) -> Axes:
+def _stages(axes: Axes, result: LoadTestResult) -> Axes:
     stages = result.stages[: len(_STAGE_COLOURS)]
     moments = sorted({at for stage in stages for at, _ in stage.over_time})
     # Each reading tells of the time since the one before it.
@@ -141,11 +143,11 @@ def _stages(axes: Axes, result: Result) -> Axes:
 
 
 _SPREAD = "The line is the median, and the shade reaches p99."
-_SHARED: list[tuple[str, str, Callable[[Axes, Result, str], None]]] = [
+_SHARED: list[tuple[str, str, Callable[[Axes, LoadTestResult, str], None]]] = [
     ("New shapes", "A dot is a shape. On the dashed line, its first request cost what its repeats did.", _new_shapes),
     ("Server memory", "From the end of the warm-up, which sent the largest shape.", _memory),
     ("Latency by input size", f"At the first level of load. {_SPREAD}", _by_size),
     ("Latency by percentile", "At the first level of load.", _percentiles),
     ("Latency over time", _SPREAD, _over_time),
-    ("Sweep", "A dot is a level of load.", _sweep),
+    ("Sweep", "A dot is a level of load, and a cross is one that missed the objectives.", _sweep),
 ]

@@ -1,22 +1,24 @@
-"""The result of a test, as `--json` writes it and `--compare` reads it. Latencies are in milliseconds."""
+"""The result of a test, as `--json` writes it and `--compare` reads it. Latencies are in milliseconds.
 
-from pathlib import Path
-from typing import Literal
+Stored results must open in every later release, so a field that is added needs a default.
+"""
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from typing import Any, Literal
 
-from oarlock_service.loadtest.errors import LoadTestError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+FEWEST_FOR_P99 = 100  # answers; of fewer, the p99 is merely the slowest
 
 
 def level_name(loop: str, load: float) -> str:
     return f"concurrency {load:g}" if loop == "closed" else f"rate {load:g}/s"
 
 
-class _Record(BaseModel):
+class _Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Latency(_Record):
+class Latency(_Stored):
     mean: float
     p50: float
     p90: float
@@ -26,13 +28,13 @@ class Latency(_Record):
     max: float
 
 
-class Failure(_Record):
+class ErrorCount(_Stored):
     cause: str
     count: int
     example: str
 
 
-class Band(_Record):
+class LatencyBand(_Stored):
     """The latency of neighbouring requests, around one input size or one moment."""
 
     at: float
@@ -41,7 +43,7 @@ class Band(_Record):
     p99: float
 
 
-class Level(_Record):
+class LoadLevel(_Stored):
     loop: Literal["closed", "open"]
     load: float  # requests in flight, or requests a second
     seconds: float
@@ -49,13 +51,28 @@ class Level(_Record):
     succeeded: NonNegativeInt
     throughput: float  # successes a second
     latency_ms: Latency | None  # of successes
-    errors: list[Failure]
+    errors: list[ErrorCount]
     distinct_shapes: int
     tester_cpu: float  # the share of one core that the tester took
     send_delay_p99_ms: float  # how late requests left the tester
     percentile_curve: list[tuple[float, float]]
-    by_size: list[Band]
-    over_time: list[Band]
+    by_size: list[LatencyBand]
+    over_time: list[LatencyBand]
+    missed: list[str] = []  # how it missed the objectives, if it did
+    # From the server's metrics, where they give it.
+    server_cpu_seconds: float | None = None  # for each request that succeeded
+    server_cores_used: float | None = None  # CPU seconds a second
+    server_cores_awaited: float | None = None  # threads that were ready to run and had no core, on average
+    server_requests: int | None = None  # by its own count
+
+    @property
+    def met(self) -> bool:
+        return bool(self.latency_ms and self.throughput > 0 and not self.missed)
+
+    @property
+    def p99(self) -> float | None:
+        """None if there were too few answers to tell."""
+        return self.latency_ms.p99 if self.latency_ms and self.succeeded >= FEWEST_FOR_P99 else None
 
     @property
     def name(self) -> str:
@@ -66,7 +83,7 @@ class Level(_Record):
         return 1 - self.succeeded / self.requests if self.requests else 0
 
 
-class NewShapes(_Record):
+class NewShapes(_Stored):
     """The first request of a shape against the median of its repeats. All figures are medians over shapes."""
 
     shapes: int
@@ -77,7 +94,7 @@ class NewShapes(_Record):
     pairs: list[tuple[float, float]]  # repeat and first, for a few hundred shapes at most
 
 
-class Memory(_Record):
+class MemoryTrend(_Stored):
     """The server's resident memory, from the end of the warm-up to the end of the load."""
 
     start_mib: float
@@ -85,30 +102,39 @@ class Memory(_Record):
     peak_mib: float
     still_growing: bool
     over_time: list[tuple[float, float]]
+    complete: bool = True  # false if the readings broke off before the load ended
 
     @property
     def growth_mib(self) -> float:
         return self.end_mib - self.start_mib
 
 
-class Stage(_Record):
+class StageTime(_Stored):
     name: str
     mean_ms: float
     over_time: list[tuple[float, float]]
 
 
-class Verification(_Record):
+class Verification(_Stored):
     checked: int
     differences: list[str]
+    failures: list[str] = []  # of requests that were sent again, and so could not be checked
 
 
-class Finding(_Record):
+class Sizing(_Stored):
+    target_rate: float
+    replica_rate: float
+    replicas: int
+    values: dict[str, Any]  # for the Helm chart
+
+
+class Finding(_Stored):
     topic: str
-    verdict: Literal["ok", "note", "warning", "missed"]  # only an objective can be missed
+    verdict: Literal["ok", "note", "warning", "missed"]  # what is missed fails the test
     text: str
 
 
-class Result(_Record):
+class LoadTestResult(_Stored):
     format_version: Literal[1]
     label: str
     started: str
@@ -121,22 +147,30 @@ class Result(_Record):
     new_connections: bool
     warmup_requests: int
     interrupted: bool
-    levels: list[Level]
+    levels: list[LoadLevel]
     new_shapes: NewShapes | None  # at the first level, where most shapes are new
-    memory: Memory | None
-    stages: list[Stage]
+    memory: MemoryTrend | None
+    stages: list[StageTime]
     verification: Verification | None
+    server_cores: int | None = None
+    server_workers: int | None = None
+    server_device: str | None = None
+    server_lost: bool = False  # it stopped answering, or was restarted, during the last level
+    sizing: Sizing | None = None
     findings: list[Finding] = []
+
+    @property
+    def on_gpu(self) -> bool:
+        return (self.server_device or "").startswith("cuda")
+
+    @property
+    def best_level(self) -> LoadLevel | None:
+        """That with the highest throughput, of those that met the objectives."""
+        return max((level for level in self.levels if level.met), key=lambda level: level.throughput, default=None)
+
+    def verdict_on(self, topic: str) -> str:
+        return next((finding.verdict for finding in self.findings if finding.topic == topic), "note")
 
     @property
     def passed(self) -> bool:
         return not any(finding.verdict == "missed" for finding in self.findings)
-
-
-def read_result(path: Path) -> Result:
-    try:
-        return Result.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-        raise LoadTestError(f"{path} is not a result of `oarlock loadtest --json` in format 1 ({cause})") from None

@@ -6,139 +6,184 @@ import math
 import random
 import signal
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from oarlock_service.loadtest import analysis, workloads
-from oarlock_service.loadtest.client import Client, Reply, explain, plain
+from oarlock_service.loadtest import analysis, clients, objectives, workloads
+from oarlock_service.loadtest.clients.base import Client
 from oarlock_service.loadtest.errors import LoadTestError
 from oarlock_service.loadtest.findings import findings
-from oarlock_service.loadtest.load import Load
-from oarlock_service.loadtest.metrics import RESIDENT, Watcher
-from oarlock_service.loadtest.plan import Plan
-from oarlock_service.loadtest.result import Level, NewShapes, Result, Verification, level_name
+from oarlock_service.loadtest.load import OfferedLoad
+from oarlock_service.loadtest.metrics import RESIDENT, Scrape, Scraper, open_scraper
+from oarlock_service.loadtest.options import MAX_CONCURRENCY, LoadTestOptions
+from oarlock_service.loadtest.result import LoadLevel, LoadTestResult, NewShapes, Verification, level_name
 from oarlock_service.loadtest.terminal import showing_progress
+from oarlock_service.loadtest.text import plain
 from oarlock_service.loadtest.verify import Verifier
 from oarlock_service.loadtest.workloads import Workload
 
 WARM_UPS_PER_CLIENT = 3
 OPEN_LOOP_WARM_UP_CLIENTS = 4
+USUAL_WORKERS = 4  # of a server that does not say
 
 
-async def run_test(plan: Plan) -> Result:
-    async with Client(plan) as client:
-        return await _Session(plan, client).run()
+async def run_test(options: LoadTestOptions) -> LoadTestResult:
+    clock = _Stopwatch()
+    async with clients.connect(options) as client, open_scraper(client, options, clock) as scraper:
+        return await _LoadTest(options, client, scraper, clock).run()
 
 
-class _Session:
-    def __init__(self, plan: Plan, client: Client) -> None:
-        assert plan.model
-        self._plan, self._model, self._client = plan, plan.model, client
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._origin = time.perf_counter()
-        self._watcher = Watcher(client, plan.model, self._clock)
-        self._verifier = Verifier(plan.seed) if plan.verify else None
+
+    def __call__(self) -> float:
+        return time.perf_counter() - self._origin
+
+
+class _LoadTest:
+    def __init__(self, options: LoadTestOptions, client: Client, scraper: Scraper, clock: _Stopwatch) -> None:
+        self._options, self._client, self._scraper, self._clock = options, client, scraper, clock
+        self._verifier = Verifier(options.seed) if options.verify else None
         self._warm_ups = 0
-        self._levels: list[Level] = []
+        self._levels: list[LoadLevel] = []
+        self._last_scrape: Scrape | None = None  # before or after a level; None if that one failed
+        self._server_lost = False
         self._new_shapes: NewShapes | None = None
         self._verification: Verification | None = None
 
-    async def run(self) -> Result:
-        plan, started = self._plan, datetime.now(UTC)
+    async def run(self) -> LoadTestResult:
+        options, scraper, started = self._options, self._scraper, datetime.now(UTC)
+        assert options.model
         server = await self._client.server_info()
-        binary = "binary_tensor_data" in server.extensions if plan.encoding == "auto" else plan.encoding == "binary"
-        workload = await self._workload(binary)
-        if plan.max_memory_growth and not ((reading := await self._watcher.read()) and reading.resident_bytes):
-            raise LoadTestError(
-                f"--max-memory-growth needs {RESIDENT} at {self._client.metrics_url}; see --metrics-url"
-            )
+        workload = await self._workload(server.binary)
+        at_rest = await scraper.read() or Scrape(0)
+        if options.max_memory_growth and not at_rest.resident_bytes:
+            where = f"at {scraper.url}" if scraper.url else "in the server's metrics"
+            raise LoadTestError(f"--max-memory-growth needs {RESIDENT} {where}; see --metrics-url")
+        workers = int(at_rest.workers or 0) or None
 
-        interrupted = await _until_interrupted(self._measure(workload))
-        if interrupted and self._watcher.readings:
-            await _until_interrupted(self._watcher.record())
-        result = Result(
+        interrupted = await _until_interrupted(self._measure(workload, _levels(options, workers)))
+        if interrupted and scraper.scrapes:
+            await _until_interrupted(self._scrape())
+        result = LoadTestResult(
             format_version=1,
-            label=plain(plan.label or server.name or self._client.url.authority),
+            label=plain(options.label or server.name or self._client.url.authority),
             started=started.isoformat(timespec="seconds"),
             url=str(self._client.url),
             server=plain(f"{server.name} {server.version}"),
-            model=self._model,
+            model=options.model,
             workload=plain(workload.description),
-            encoding="pictures" if workload.pictures else "binary" if binary else "json",
-            seed=plan.seed,
-            new_connections=plan.new_connections,
+            encoding="pictures" if workload.pictures else "binary" if server.binary else "json",
+            seed=options.seed,
+            new_connections=options.new_connections,
             warmup_requests=self._warm_ups,
             interrupted=interrupted,
             levels=self._levels,
             new_shapes=self._new_shapes,
-            memory=analysis.memory(self._watcher.readings),
-            stages=analysis.stages(self._watcher.readings),
+            memory=analysis.memory(scraper.scrapes, complete=bool(self._last_scrape) and not self._server_lost),
+            stages=analysis.stages(scraper.scrapes),
             verification=self._verification,
+            server_cores=int(at_rest.cores or 0) or None,
+            server_workers=workers,
+            server_device=at_rest.device,
+            server_lost=self._server_lost,
         )
-        result.findings = findings(result, plan)
+        result.findings = findings(result, options)
         return result
 
-    def _clock(self) -> float:
-        return time.perf_counter() - self._origin
-
     async def _workload(self, binary: bool) -> Workload:
-        plan = self._plan
-        if plan.pictures:
-            return workloads.from_pictures(plan.pictures, plan.seed)
+        options = self._options
+        if options.pictures or options.drawn_pictures:
+            return workloads.from_pictures(options.pictures, options.seed)
         inputs = await self._client.model_inputs()
-        if plan.shapes_file:
-            return workloads.from_file(plan.shapes_file, inputs, binary, plan.seed)
-        return workloads.from_ranges(plan.shape or [], inputs, binary, plan.seed)
+        if options.shapes_file:
+            return workloads.from_file(options.shapes_file, inputs, binary, options.seed)
+        return workloads.from_ranges(options.shape or [], inputs, binary, options.seed)
 
-    async def _measure(self, workload: Workload) -> None:
-        await self._warm_up(workload)
-        self._origin = time.perf_counter()
-        await self._watcher.record()
-        watching = asyncio.create_task(self._watcher.watch() if self._watcher.readings else asyncio.sleep(0))
+    async def _measure(self, workload: Workload, loads: Sequence[float]) -> None:
+        await self._warm_up(workload, OPEN_LOOP_WARM_UP_CLIENTS if self._options.rate else int(max(loads)))
+        self._clock.reset()
+        await self._scrape()
+        watching = asyncio.create_task(self._scraper.watch())
         try:
-            for level in self._plan.levels:
-                await self._offer(workload, level)
+            for load in loads:
+                await self._offer(workload, load)
+                await self._close_level(self._levels[-1])
+                if self._server_lost:
+                    return
         finally:
             watching.cancel()
-        await self._watcher.record()
         if self._verifier:
             self._verification = await self._verifier.verify(self._client)
 
-    async def _warm_up(self, workload: Workload) -> None:
+    async def _scrape(self) -> None:
+        self._last_scrape = None  # and stays so if this is interrupted
+        self._last_scrape = await self._scraper.record()
+
+    async def _warm_up(self, workload: Workload, clients: int) -> None:
         """The largest request from as many clients as will come, so that later growth is not the load's own size."""
-        plan = self._plan
-        clients = OPEN_LOOP_WARM_UP_CLIENTS if plan.rate else int(max(plan.levels))
-        count = WARM_UPS_PER_CLIENT * clients if plan.warmup is None else plan.warmup
+        count = WARM_UPS_PER_CLIENT * clients if self._options.warmup is None else self._options.warmup
         if not count:
             return
-        load = Load(self._client, itertools.repeat(workload.largest), self._clock, count)
+        load = OfferedLoad(self._client, itertools.cycle(workload.largest), self._clock, count)
         try:
             async with showing_progress("warm-up", load):
                 await load.closed_loop(clients)
         finally:
             self._warm_ups = len(load.samples)
         # A server that is failing or overloaded is what a test is there to measure. One that refuses or is gone is not.
-        refusals = [cause for cause in load.samples.failures if not cause.startswith(("HTTP 5", "HTTP 429"))]
-        if sum(load.samples.failures[cause] for cause in refusals) == count:
-            cause = refusals[0]
-            refusal = Reply(cause, load.samples.examples[cause].encode())
-            raise LoadTestError(f"every warm-up request failed, so no load was sent: {explain(refusal)}")
+        failures = load.samples.examples.values()
+        if load.samples.failures.total() == count and all(each.kind != "server error" for each in failures):
+            raise LoadTestError(f"every warm-up request failed, so no load was sent: {next(iter(failures))}")
 
-    async def _offer(self, workload: Workload, level: float) -> None:
-        plan = self._plan
-        loop: Literal["closed", "open"] = "open" if plan.rate else "closed"
-        count = None if plan.duration else plan.requests or workload.default_count
+    async def _offer(self, workload: Workload, amount: float) -> None:
+        options = self._options
+        loop: Literal["closed", "open"] = "open" if options.rate else "closed"
+        count = None if options.duration else options.requests or workload.default_count
         on_answer = self._verifier.offer if self._verifier else None
-        load = Load(self._client, workload.requests, self._clock, count, plan.duration or math.inf, on_answer)
+        load = OfferedLoad(self._client, workload.queries, self._clock, count, options.duration or math.inf, on_answer)
+        arrivals = random.Random(options.seed)
         try:
-            async with showing_progress(level_name(loop, level), load):
-                await (load.open_loop(level, random.Random(plan.seed)) if plan.rate else load.closed_loop(int(level)))
+            async with showing_progress(level_name(loop, amount), load):
+                await (load.open_loop(amount, arrivals) if options.rate else load.closed_loop(int(amount)))
         finally:  # an interrupted level counts as far as it came
             if load.samples:
-                self._levels.append(analysis.level(load.samples, loop, level, load.seconds, load.cpu_seconds))
+                self._levels.append(level := analysis.level(load.samples, loop, amount, load.seconds, load.cpu_seconds))
+                level.missed = list(objectives.misses(level, options))
                 if len(self._levels) == 1:
-                    warm = [hash(workload.largest.shapes)] if self._warm_ups else []
+                    warm = [hash(query.shapes) for query in workload.largest[: self._warm_ups]]
                     self._new_shapes = analysis.new_shapes(load.samples, warm)
+
+    async def _close_level(self, level: LoadLevel) -> None:
+        """Take the server's side of it from the metrics, and see whether the server has survived it."""
+        before = self._last_scrape
+        await self._scrape()
+        if before and self._last_scrape:
+            analysis.add_server_use(level, before, self._last_scrape)
+        if self._scraper.restarted or (level.errors and not await self._server_answers()):
+            self._server_lost = True
+            level.missed.append("the server was lost")
+
+    async def _server_answers(self) -> bool:
+        try:
+            await self._client.server_info()
+        except LoadTestError:
+            return False
+        # A gateway answers for a server that has gone, but has none of its metrics to give.
+        return bool(self._last_scrape or not self._scraper.scrapes or await self._scraper.read())
+
+
+def _levels(options: LoadTestOptions, workers: int | None) -> Sequence[float]:
+    """To count replicas the server must be filled, which one client seldom does."""
+    if given := options.rate or options.concurrency:
+        return given
+    filling = min(workers or USUAL_WORKERS, MAX_CONCURRENCY // 2)
+    return sorted({1, filling, 2 * filling}) if options.target_rate else [1]
 
 
 async def _until_interrupted(work: Coroutine[None, None, None]) -> bool:

@@ -17,13 +17,13 @@ EXAMPLE = "x=1,3,64:320:32,64:320:32"
 PICTURE_FACTS = {"im_shape": 2, "im_size": 2, "im_info": 3, "scale_factor": 2}
 
 Shape = tuple[int, ...]
-Axes = tuple[range, ...]
-Given = dict[str, Axes]  # by the input's name; "" where the user left the name out
+AxisRanges = tuple[range, ...]
+Given = dict[str, AxisRanges]  # by the input's name; "" where the user left the name out
 
 _AXIS = re.compile(r"([0-9]{1,12})(?::([0-9]{1,12})(?::([0-9]{1,12}))?)?")
 
 
-class Input(BaseModel):
+class DeclaredInput(BaseModel):
     """As the model's metadata lists it."""
 
     name: str
@@ -71,10 +71,10 @@ def parse_line(line: str) -> Given:
 
 
 @dataclass(frozen=True)
-class Signature:
+class ModelInputs:
     """A model's inputs."""
 
-    inputs: Sequence[Input]
+    inputs: Sequence[DeclaredInput]
 
     def check(self, given: Given) -> Given:
         """Name the shape that has no name, and refuse whatever the metadata contradicts or leaves unknown."""
@@ -100,7 +100,7 @@ class Signature:
         main = max(given.values(), key=math.prod, default=(1,))
         return {each.name: given.get(each.name) or self._follow(each, main) for each in self.inputs}
 
-    def _follow(self, input: Input, main: Shape) -> Shape:
+    def _follow(self, input: DeclaredInput, main: Shape) -> Shape:
         if input.name.endswith(".lod"):
             return (2,)  # the offsets of one sequence
         if input.name in PICTURE_FACTS and len(input.shape) == 2:
@@ -126,11 +126,13 @@ class Signature:
         return ", ".join(f"{each.name} {each.shape}" for each in self.inputs)
 
 
-def signature_for(inputs: Sequence[Input], given: Given) -> Signature:
+def inputs_for(inputs: Sequence[DeclaredInput], given: Given) -> ModelInputs:
     """KServe's Python models list no inputs unless their authors add them. Then the given ones are taken as FP32."""
     if not inputs and (not given or "" in given):
         raise LoadTestError(f"the model's metadata lists no inputs; name each in its shape, like {EXAMPLE}")
-    return Signature(inputs or [Input(name=name, datatype="FP32", shape=[-1] * len(given[name])) for name in given])
+    return ModelInputs(
+        inputs or [DeclaredInput(name=name, datatype="FP32", shape=[-1] * len(given[name])) for name in given]
+    )
 
 
 def largest(given: Given) -> dict[str, Shape]:

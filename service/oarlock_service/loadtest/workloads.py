@@ -1,4 +1,4 @@
-"""The three kinds of workload: ranges of shapes, a file of shapes, and a folder of pictures."""
+"""The kinds of workload: ranges of shapes, a file of shapes, and pictures."""
 
 import itertools
 import math
@@ -9,25 +9,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from PIL import Image
-
-from oarlock_service.loadtest.bodies import Request, TensorEncoder, picture_request
+from oarlock_service.loadtest import pictures
 from oarlock_service.loadtest.errors import LoadTestError
+from oarlock_service.loadtest.queries import Query, TensorQueries
 from oarlock_service.loadtest.shapes import (
-    Input,
+    DeclaredInput,
     Shape,
+    inputs_for,
     largest,
     parse_line,
     parse_shapes,
     read_shapes,
-    signature_for,
 )
+from oarlock_service.loadtest.text import counted
 
 DEFAULT_REQUESTS = 500
 # Wide ranges would hardly ever give a shape twice, and a first request can only be judged against repeats.
 REPEAT_SHARE = 0.25
 RECENT = 8  # requests; so few that a server which caches the last shapes still holds them
-PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 T = TypeVar("T")
 
@@ -35,38 +34,38 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Workload:
     description: str
-    requests: Iterator[Request]  # endless
-    largest: Request  # for the warm-up: after it, a server has no good reason to need more memory
+    queries: Iterator[Query]  # endless
+    largest: Sequence[Query]  # for the warm-up: after them, a server has no good reason to need more memory
     default_count: int = DEFAULT_REQUESTS
     pictures: bool = False
 
 
-def from_ranges(texts: Sequence[str], inputs: Sequence[Input], binary: bool, seed: int) -> Workload:
+def from_ranges(texts: Sequence[str], inputs: Sequence[DeclaredInput], binary: bool, seed: int) -> Workload:
     given = parse_shapes(texts)
-    signature = signature_for(inputs, given)
-    given = signature.check(given)
-    encoder, rng = TensorEncoder(signature, binary, seed), random.Random(seed)
+    declared = inputs_for(inputs, given)
+    given = declared.check(given)
+    maker, rng = TensorQueries(declared, binary, seed), random.Random(seed)
 
     def draw() -> dict[str, Shape]:
         # Inputs with the same ranges, such as an encoder's token ids and mask, are meant to have the same shape.
         drawn = {axes: tuple(map(rng.choice, axes)) for axes in given.values()}
         return {name: drawn[axes] for name, axes in given.items()}
 
-    requests = map(encoder.encode, _with_repeats(draw, rng))
-    return Workload(" ".join(texts) or "the shapes in the metadata", requests, encoder.encode(largest(given)))
+    queries = map(maker.make, _with_repeats(draw, rng))
+    return Workload(" ".join(texts) or "the shapes in the metadata", queries, [maker.make(largest(given))])
 
 
-def from_file(path: Path, inputs: Sequence[Input], binary: bool, seed: int) -> Workload:
+def from_file(path: Path, inputs: Sequence[DeclaredInput], binary: bool, seed: int) -> Workload:
     lines = read_shapes(path)
-    signature = None
+    declared = None
 
     def shapes_of(line: str) -> dict[str, Shape]:
-        nonlocal signature
+        nonlocal declared
         given = parse_line(line)
         if any(len(axis) > 1 for axes in given.values() for axis in axes):
             raise LoadTestError("a file holds plain sizes; ranges go in --shape")
-        signature = signature or signature_for(inputs, given)
-        return largest(signature.check(given))
+        declared = declared or inputs_for(inputs, given)
+        return largest(declared.check(given))
 
     most, biggest = 0, {}
     for number, line in lines.items():
@@ -76,34 +75,25 @@ def from_file(path: Path, inputs: Sequence[Input], binary: bool, seed: int) -> W
             raise LoadTestError(f"{path}, line {number}: {error}") from None
         if (elements := sum(map(math.prod, shapes.values()))) > most:
             most, biggest = elements, shapes
-    assert signature
-    encoder = TensorEncoder(signature, binary, seed)
-    requests = (encoder.encode(shapes_of(line)) for line in itertools.cycle(lines.values()))
-    return Workload(f"{len(lines)} shapes from {path.name}", requests, encoder.encode(biggest), len(lines))
+    assert declared
+    maker = TensorQueries(declared, binary, seed)
+    queries = (maker.make(shapes_of(line)) for line in itertools.cycle(lines.values()))
+    return Workload(f"{len(lines)} shapes from {path.name}", queries, [maker.make(biggest)], len(lines))
 
 
-def from_pictures(folder: Path, seed: int) -> Workload:
-    visible = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    paths = sorted(path for path in visible if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file())
-    if not paths:
-        raise LoadTestError(f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})")
-    pictures, rng = [picture_request(path, *_size_of(path)) for path in paths], random.Random(seed)
+def from_pictures(place: Path | None, seed: int) -> Workload:
+    """Without a file or folder, the pictures are drawn."""
+    rng = random.Random(seed)
+    pages = pictures.pages_under(place) if place else pictures.drawn(rng)
 
-    def shuffled() -> Iterator[Request]:
+    def shuffled() -> Iterator[Query]:
         while True:
-            yield from rng.sample(pictures, len(pictures))
+            yield from rng.sample(pages, len(pages))
 
-    requests = _with_repeats(shuffled().__next__, rng)
-    description = f"{len(pictures)} pictures from {folder.resolve().name}"
-    return Workload(description, requests, max(pictures, key=lambda picture: picture.size), pictures=True)
-
-
-def _size_of(path: Path) -> tuple[int, int]:
-    try:
-        with Image.open(path) as picture:
-            return picture.size
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise LoadTestError(f"{path} cannot be read as a picture: {error}") from None
+    # A PDF takes another way through the server, so the warm-up has the largest of each kind.
+    biggest = {page.picture.is_pdf: page for page in sorted(pages, key=lambda page: page.size) if page.picture}
+    description = counted(len(pages), "picture") + (f" from {place.resolve().name}" if place else " drawn at random")
+    return Workload(description, _with_repeats(shuffled().__next__, rng), [*biggest.values()], pictures=True)
 
 
 def _with_repeats(draw: Callable[[], T], rng: random.Random) -> Iterator[T]:

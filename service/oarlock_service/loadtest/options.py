@@ -16,7 +16,7 @@ class Levels(tuple[float, ...]):
 
 
 @dataclass(frozen=True)
-class Growth:
+class GrowthLimit:
     amount: float
     percent: bool  # of the memory after the warm-up; otherwise the amount is in bytes
 
@@ -41,6 +41,10 @@ def _rates(text: str) -> Levels:
     return Levels(_number(part, 0.001, MAX_RATE) for part in text.split(","))
 
 
+def _rate(text: str) -> float:
+    return _number(text.removesuffix("/s"), 0.001, 1e9)
+
+
 def _seconds(text: str | float) -> float:
     return _number(str(text).removesuffix("s"), 0.001, MAX_SECONDS)
 
@@ -53,14 +57,14 @@ def _share(text: str | float) -> float:
     return _number(str(text)[:-1], 0, 100) / 100 if str(text).endswith("%") else _number(text, 0, 1)
 
 
-def _growth(text: str) -> Growth:
+def _growth(text: str) -> GrowthLimit:
     from oarlock_service.sizes import parse_size
 
     if text.endswith("%"):
-        return Growth(_number(text[:-1], 0), percent=True)
+        return GrowthLimit(_number(text[:-1], 0), percent=True)
     try:
         if text[-1:].isalpha():
-            return Growth(parse_size(text), percent=False)
+            return GrowthLimit(parse_size(text), percent=False)
     except ValueError:
         pass
     raise typer.BadParameter(f"{text!r} is neither a share, such as 5%, nor a size with its unit, such as 50MiB")
@@ -75,7 +79,7 @@ def _read(panel: str, text: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadTestOptions:
     url: Annotated[
         str | None, typer.Argument(metavar="URL", help="The server. Leave it out to only --compare earlier results.")
     ] = None
@@ -87,8 +91,11 @@ class Plan:
     ] = None
     shapes_file: Annotated[Path | None, _read(WORKLOAD, "Replay this file's shapes, one on each line.")] = None
     pictures: Annotated[
-        Path | None, _in(WORKLOAD, "Post this folder's pictures to the image route.", exists=True, file_okay=False)
+        Path | None, _in(WORKLOAD, "Post this folder's pictures and PDFs to the image route.", exists=True)
     ] = None
+    drawn_pictures: Annotated[
+        bool, _in(WORKLOAD, "Or post pictures of text and shapes, drawn at random.", "--drawn-pictures")
+    ] = False
     encoding: Annotated[
         Literal["auto", "binary", "json"], _in(WORKLOAD, "Of tensors. auto is binary if the server announces it.")
     ] = "auto"
@@ -117,11 +124,15 @@ class Plan:
     max_p99: Annotated[float | None, _in(OBJECTIVES, "Of latency.", parser=_milliseconds, metavar="MS")] = None
     max_error_rate: Annotated[float, _in(OBJECTIVES, "Such as 1% or 0.01.", parser=_share, metavar="SHARE")] = 0
     max_memory_growth: Annotated[
-        Growth | None,
+        GrowthLimit | None,
         _in(OBJECTIVES, "Of the server, after the warm-up: 5% or 50MiB.", parser=_growth, metavar="LIMIT"),
     ] = None
     verify: Annotated[bool, _in(OBJECTIVES, "Resend some requests alone, and compare the answers.", "--verify")] = False
 
+    target_rate: Annotated[
+        float | None,
+        _in(OUTPUT, "Print the chart's replicas, CPU and memory for N requests a second.", parser=_rate, metavar="N"),
+    ] = None
     report: Annotated[Path | None, _in(OUTPUT, "Write one HTML page with plots.", dir_okay=False)] = None
     json: Annotated[Path | None, _in(OUTPUT, "Write the result as JSON.", dir_okay=False)] = None
     compare: Annotated[list[Path] | None, _read(OUTPUT, "Set an earlier --json result beside this one.")] = None
@@ -134,7 +145,8 @@ class Plan:
     ] = None
 
     def __post_init__(self) -> None:
-        for group in (("shape", "shapes_file", "pictures"), ("concurrency", "rate"), ("requests", "duration")):
+        workloads = ("shape", "shapes_file", "pictures", "drawn_pictures")
+        for group in (workloads, ("concurrency", "rate"), ("requests", "duration")):
             if len(given := [f"--{name.replace('_', '-')}" for name in group if getattr(self, name)]) > 1:
                 raise typer.BadParameter(f"give only one of {' and '.join(given)}")
         if not (self.model if self.url else self.compare and not self.model):
@@ -142,11 +154,8 @@ class Plan:
         if self.json and not self.url:
             raise typer.BadParameter("--json writes the result of a test; a comparison goes to --report")
         outputs = [path.resolve() for path in (self.report, self.json) if path]
-        inputs = {path.resolve() for path in (self.shapes_file, self.api_key_file, *(self.compare or ())) if path}
+        read = (self.shapes_file, self.pictures, self.api_key_file, self.ca_file, *(self.compare or ()))
+        inputs = {path.resolve() for path in read if path}
         for path in outputs:
             if path in inputs or outputs.count(path) > 1:
                 raise typer.BadParameter(f"{path.name} is named twice, and would be overwritten")
-
-    @property
-    def levels(self) -> Levels:
-        return self.rate or self.concurrency or Levels([1])
