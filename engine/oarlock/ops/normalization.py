@@ -1,5 +1,6 @@
 """Normalisation, and the two ops that behave otherwise in training."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,3 +78,21 @@ class LayerNorm(Operator):
         variance = np.square(centred).sum(-1, keepdims=True) / x.shape[-1]
         result: Array = centred / np.sqrt(variance + self.epsilon) * scale + bias
         return result
+
+
+@dataclass(frozen=True)
+class AddLayerNorm(Operator):
+    """A residual's add and the layer norm after it. Inputs: those of LayerNorm, and an addend of x's type and shape.
+
+    Outputs: the normalised sum, and the sum.
+    """
+
+    epsilon: float
+
+    def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
+        return LayerNorm(self.epsilon).infer(rules, *inputs[:3]), inputs[0]
+
+    def reference(self, *inputs: Array) -> Sequence[Array]:
+        x, scale, bias, addend = inputs
+        total = x + addend
+        return LayerNorm(self.epsilon).reference(total, scale, bias), total

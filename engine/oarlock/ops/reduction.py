@@ -11,7 +11,7 @@ from oarlock.ops.movement import check_axes
 from oarlock.program.operator import ALL, Operator, Rows
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import at_least
-from oarlock.program.values import Array, Type, Value
+from oarlock.program.values import INT32, Array, Type, Value
 
 _COMBINE = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -71,6 +71,28 @@ class Softmax(Operator):
 
     def keeps_rows_apart(self, rows: Rows) -> bool:
         return rows.aligned and rows.axis != self.axis
+
+
+@dataclass(frozen=True)
+class Likeliest(Operator):
+    """The index of the first greatest element along an axis, and its softmax. The axis stays, with size 1.
+
+    With a NaN along the axis the softmax is NaN, and the index may be any that is in range.
+    """
+
+    layout = "follows_inputs"
+    separate_axes = ALL
+
+    axis: int
+
+    def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
+        greatest = Reduce("max", (self.axis,)).infer(rules, *inputs)
+        return Type(INT32, greatest.shape), greatest
+
+    def reference(self, *inputs: Array) -> Sequence[Array]:
+        (x,) = inputs
+        powers = np.exp(x - x.max(self.axis, keepdims=True))
+        return x.argmax(self.axis, keepdims=True), 1 / powers.sum(self.axis, keepdims=True)
 
 
 @dataclass(frozen=True)

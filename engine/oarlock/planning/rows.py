@@ -17,13 +17,14 @@ def rows_are_independent(program: Program) -> bool:
     for op in body.ops:
         if not any(value in axes for value in op.reads) and batch.isdisjoint(op.needs):
             continue
-        if is_dynamic(op) or len(op.outputs) != 1:
+        if is_dynamic(op) or len({value.shape for value in op.outputs}) != 1:
             return False
-        found = [axis for axis, size in enumerate(op.output.shape) if not batch.isdisjoint(symbols_in([size]))]
-        if len(found) != 1 or not _is_batch_size(op.output.shape[found[0]], batch):
+        output = op.outputs[0]
+        found = [axis for axis, size in enumerate(output.shape) if not batch.isdisjoint(symbols_in([size]))]
+        if len(found) != 1 or not _is_batch_size(output.shape[found[0]], batch):
             return False
-        axes[op.output] = found[0]
-        if not op.operator.keeps_rows_apart(Rows(op.output, found[0], op.inputs, [*map(axes.get, op.inputs)])):
+        axes |= dict.fromkeys(op.outputs, found[0])
+        if not op.operator.keeps_rows_apart(Rows(output, found[0], op.inputs, [*map(axes.get, op.inputs)])):
             return False
     return all(axes.get(value) == 0 for value in body.results)
 

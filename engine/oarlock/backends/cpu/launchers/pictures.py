@@ -7,8 +7,8 @@ from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy
-from oarlock.backends.cpu.operators import GatedResize
 from oarlock.backends.fields import Fields
+from oarlock.ops.gates import GatedResize
 from oarlock.ops.pooling import AdaptivePool, Pool
 from oarlock.ops.resize import Resize
 from oarlock.planning.launching import Kernels, View

@@ -5,7 +5,7 @@ from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.launchers.convolution import launch_chain, stage
 from oarlock.backends.cpu.launchers.pictures import resizing
-from oarlock.backends.cpu.operators import PyramidConv
+from oarlock.ops.pyramids import PyramidConv
 from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from oarlock.backends.cpu.launchers.convolution import algorithm
 from oarlock.backends.cpu.launchers.pictures import can_resize
-from oarlock.backends.cpu.operators import GatedResize
 from oarlock.backends.cpu.passes.convs import as_convs, gating
 from oarlock.ops.convolution import Conv
 from oarlock.ops.elementwise import Binary, Unary
+from oarlock.ops.gates import GatedResize
 from oarlock.ops.resize import Resize
 from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.graph import Op, Program

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.backends.cpu.launchers.pictures import can_resize
-from oarlock.backends.cpu.operators import GatedResize, PyramidConv
 from oarlock.backends.cpu.passes.convs import as_convs, gating, is_pointwise
 from oarlock.ops.convolution import Conv
+from oarlock.ops.gates import GatedResize
 from oarlock.ops.movement import Concat
+from oarlock.ops.pyramids import PyramidConv
 from oarlock.ops.resize import Resize
 from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.graph import Op, Program
