@@ -1,15 +1,13 @@
 """Holds a backend's optimised program to the reference, on made-up inputs of several shapes."""
 
 import math
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
+from oarlock.agreement import largest_error
 from oarlock.backends import select_backend
 from oarlock.errors import DeadlineError, InputError
 from oarlock.executor import Executor, TensorSpec
@@ -17,13 +15,11 @@ from oarlock.loading import blaming, example_inputs, load_program, optimize
 from oarlock.passes.probing import probed
 from oarlock.planning.backend import Backend
 from oarlock.program.graph import Program
-from oarlock.program.values import Array
 
 Shapes = dict[str, tuple[int, ...]]
 
 TOLERANCE = 1e-3
-_SMALLEST_SCALE = 0.01
-_SECONDS_PER_RUN, _STEPS_PER_RUN, _MAX_ELEMENTS = 60.0, 10_000, 1 << 25
+_MAX_ELEMENTS = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -59,8 +55,8 @@ def _try(shapes: Shapes, whole: list[Executor], early: list[Executor] | None) ->
     if sum(map(math.prod, shapes.values())) > _MAX_ELEMENTS:
         return Trial(shapes, "skipped", "the inputs would be too large")
     inputs = example_inputs(whole[1], shapes)
-    error, where = _largest_error(whole, inputs)
-    early_error = _largest_error(early, inputs)[0] if early else 0.0
+    error, where = largest_error(whole[0], whole[1], inputs)
+    early_error = largest_error(early[0], early[1], inputs)[0] if early else 0.0
     if early_error > TOLERANCE:
         return Trial(shapes, "differs", f"a tensor before the model's first decision is off by {early_error:.1e}")
     if error <= TOLERANCE:
@@ -87,32 +83,3 @@ def _varied(spec: TensorSpec, examples: Shapes, batch: int, growth: float) -> tu
         return max(1, round(size * growth * (1 + axis % 2 / 3)))
 
     return tuple(vary(axis, size) if spec.shape[axis] < 0 else size for axis, size in enumerate(examples[spec.name]))
-
-
-def _largest_error(executors: list[Executor], inputs: Mapping[str, Array]) -> tuple[float, str]:
-    """The worst output's error, and words for it. Only the reference may refuse the inputs."""
-    reference, tested = executors
-    expected = _run(reference, inputs)
-    try:
-        actual = _run(tested, inputs)
-    except InputError as error:
-        if type(error) is not InputError:
-            raise
-        return math.inf, f"it refuses inputs that the reference accepts: {error}"
-    return max((_error(name, want, actual[name]) for name, want in expected.items()), default=(0.0, ""))
-
-
-def _run(executor: Executor, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    return executor.execute(executor.prepare(inputs), time.monotonic() + _SECONDS_PER_RUN, _STEPS_PER_RUN).outputs
-
-
-def _error(name: str, want: Array, got: Array) -> tuple[float, str]:
-    """Floats' errors are a share of the tensor's largest magnitude. Anything else must be equal."""
-    if want.shape != got.shape:
-        return math.inf, f"{name} has shape {list(got.shape)} instead of {list(want.shape)}"
-    exact = ~np.isfinite(want) | ~np.isfinite(got) if want.dtype.kind == "f" else np.ones(want.shape, bool)
-    if not np.array_equal(want[exact], got[exact], equal_nan=True):
-        return math.inf, f"{name} has other values"
-    wanted, given = want[~exact].astype(float), got[~exact].astype(float)
-    error = float(np.abs(given - wanted).max(initial=0) / np.abs(wanted).max(initial=_SMALLEST_SCALE))
-    return error, f"{name} is off by {error:.1e} of its largest value"

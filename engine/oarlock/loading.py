@@ -1,5 +1,6 @@
 """The way of a model: files, program, inference-optimize, plan, warm-up."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from oarlock.agreement import require_agreement
 from oarlock.errors import DeadlineError, DeviceError, InputError, ModelError, TooLargeError
 from oarlock.executor import Executor
 from oarlock.formats import read_program
@@ -41,18 +43,25 @@ def load_executor(
     config = config or read_config(folder)
     engine = choose_engine(engine or config.engine)
     program = load_program(folder, config=config)
+    # A GPU, a lower precision and another engine must each agree with FP32 on the CPU.
+    is_doubted = backend.space is Space.DEVICE or backend.precision != "fp32"
+    doubted = [(program, program, backend.precision)] if is_doubted else []
     with blaming(folder):
         if engine == "native":
             executor = Executor(optimize(program, backend), backend, threads)
         else:
-            from oarlock.subgraphs.executor import EngineExecutor
+            from oarlock.subgraphs.executor import EngineExecutor, build_engines
 
-            optimizer = partial(optimize, backend=backend)
-            executor = EngineExecutor(folder, config, program, optimizer, backend, engine, precision, threads)
+            delegation = build_engines(folder, config, program, backend, engine, precision, threads)
+            executor = EngineExecutor(delegation, partial(optimize, backend=backend), backend, threads)
+            doubted.append((delegation.original, delegation.program, precision))
         executor.rows_are_independent = rows_are_independent(program)
-        if sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS:
-            inputs = example_inputs(executor)
-            backend.check(program, inputs)
+        fits = sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS
+        inputs = example_inputs(executor) if fits else None
+        for original, tested, claimed in doubted:
+            if reason := require_agreement(original, tested, backend, claimed, inputs, optimize):
+                logging.getLogger("oarlock").warning("%s was not compared with FP32 on the CPU: %s", folder, reason)
+        if inputs is not None:
             # Made-up values may be out of a model's range or keep it looping, which says nothing against the model.
             with suppress(InputError, DeadlineError):
                 executor.execute(executor.prepare(inputs), time.monotonic() + _WARM_UP_SECONDS, _WARM_UP_STEPS)

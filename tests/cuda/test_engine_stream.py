@@ -45,10 +45,10 @@ def test_an_engine_works_in_place_and_in_order_with_the_scopes_stream(machine, b
     monkeypatch.setattr(onnxruntime, "InferenceSession", StandIn)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [TENSORRT])
     executor = load_executor(diamond(tmp_path), backend, engine="tensorrt")
-    assert len(streams) == 2, "the warm-up reaches both engines"
+    assert len(streams) == 4, "the comparison with the CPU and the warm-up each reach both engines"
     before, reference = machine.calls["waits"], load_executor(tmp_path, select_backend("reference"))
     got, want = (each.execute(each.prepare(picture(12))).outputs["y"] for each in (executor, reference))
     np.testing.assert_allclose(got, want, atol=1e-4)
-    assert waits[2] == (before, 1), "the first engine follows the upload, which the host has not waited for"
+    assert waits[4] == (before, 1), "the first engine follows the upload, which the host has not waited for"
     scope, engine = streams[-1]
     assert scope.behind is engine

@@ -20,6 +20,7 @@ from oarlock.runtime.pool import POOL
 from oarlock.runtime.steps import HostCall
 from tests.cuda.double.machine import ILLEGAL_ADDRESS
 from tests.cuda.support import REAL_GPU, answer, picture, steps_of, write_model_with_a_host_op
+from tests.support.programs import ProgramBuilder
 
 
 @pytest.fixture
@@ -133,8 +134,34 @@ def test_a_model_that_disagrees_with_the_cpu_does_not_load(gpu, folder, monkeypa
     load_executor(folder, CudaBackend(gpu, precision))
     write = DeviceAllocator.write
     monkeypatch.setattr(DeviceAllocator, "write", lambda self, region, data: write(self, region, np.roll(data, 4)))
-    with pytest.raises(ModelError, match=f"the GPU disagrees with the CPU.*{remedy}"):
+    with pytest.raises(ModelError, match=f"disagrees with FP32 on the CPU.*{remedy}"):
         load_executor(folder, CudaBackend(gpu, precision))
+
+
+def lookup(folder, indices=None):
+    program = ProgramBuilder()
+    table = program.binary("elementwise_add", program.input("x", [1, 40]), np.arange(40, dtype="float32"))
+    picked = program.input("ids", [20], "int64") if indices is None else indices
+    return program.save(folder, program.op("gather", {"X": table, "Index": picked}))
+
+
+def test_a_model_that_refuses_ones_is_compared_on_zeros(gpu, tmp_path, monkeypatch):
+    write = DeviceAllocator.write
+    monkeypatch.setattr(DeviceAllocator, "write", lambda self, region, data: write(self, region, np.roll(data, 4)))
+    with pytest.raises(ModelError, match="disagrees"):
+        load_executor(lookup(tmp_path), CudaBackend(gpu))
+
+
+def test_a_gpu_that_refuses_what_the_cpu_answers_does_not_load(gpu, tmp_path, monkeypatch):
+    write = DeviceAllocator.write
+    monkeypatch.setattr(DeviceAllocator, "write", lambda self, region, data: write(self, region, data + 1))
+    with pytest.raises(ModelError, match="refuses inputs that are valid"):
+        load_executor(lookup(tmp_path, np.zeros(20, "int64")), CudaBackend(gpu))
+
+
+def test_a_model_that_could_not_be_compared_says_so(backend, tmp_path, caplog):
+    load_executor(lookup(tmp_path, np.full(20, 9)), backend)
+    assert "was not compared with FP32 on the CPU: it refuses the made-up input" in caplog.text
 
 
 @pytest.fixture

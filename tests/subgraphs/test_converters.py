@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from oarlock.errors import ModelError
 from oarlock.ops import convolution, elementwise, linear, movement, normalization, pooling, reduction, resize
 from oarlock.subgraphs import converters
 from tests.subgraphs.autoscan import check, grid
@@ -156,7 +157,7 @@ def test_grid(operator, dynamic, precision, every, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_wrong_formula_fails_the_scan(precision, tmp_path, monkeypatch):
+def test_a_wrong_formula_does_not_load(precision, tmp_path, monkeypatch):
     def epsilon_outside_the_root(g, norm, op):
         scale, bias, mean, variance = (value.data for value in op.inputs[1:])
         factor = scale / (np.sqrt(variance) + norm.epsilon)
@@ -164,5 +165,5 @@ def test_a_wrong_formula_fails_the_scan(precision, tmp_path, monkeypatch):
 
     monkeypatch.setitem(converters.CONVERTERS, normalization.BatchNorm, epsilon_outside_the_root)
     build, points = GRIDS[normalization.BatchNorm]
-    with pytest.raises(AssertionError, match="the values differ"):
+    with pytest.raises(ModelError, match="disagrees with FP32 on the CPU"):
         check(build, points[0], tmp_path, dynamic=False, precision=precision)

@@ -12,7 +12,8 @@ from oarlock.program.values import Value
 def probed(program: Program) -> Program:
     """The program with its probes for outputs. It may have none."""
     probes = tuple(_probes(program))
-    body, names = replace(program.body, results=probes), tuple(map(str, range(len(probes))))
+    body = replace(program.body, results=probes)
+    names = tuple(f"{value.name} (probe {index})" for index, value in enumerate(probes))
     return prune(replace(program, body=body, output_names=names, optional_inputs=False))
 
 

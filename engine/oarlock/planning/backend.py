@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from oarlock.passes import Pass
 from oarlock.planning.launching import Kernels, Launchers, View
-from oarlock.program.graph import Program
-from oarlock.program.values import Array
 from oarlock.runtime.memory import HOST_ALLOCATOR, Allocator, Space
 from oarlock.runtime.stream import Guest, Stream
 
@@ -15,6 +13,7 @@ class Backend:
 
     name: str
     description: str
+    precision = "fp32"
     note: str | None = None
     """Why `auto` chose no GPU."""
     fault: str | None = None
@@ -38,6 +37,3 @@ class Backend:
     def copy(self, kernels: Kernels, source: View, target: View) -> None:
         """Launch a copy between views of one shape and type, with any strides. Needed if there are launchers."""
         raise NotImplementedError
-
-    def check(self, program: Program, inputs: Mapping[str, Array]) -> None:
-        """Raise ModelError if the device cannot be trusted with this unoptimised program. Called once, at load."""

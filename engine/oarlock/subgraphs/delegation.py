@@ -29,7 +29,7 @@ class Subgraph:
 
 
 class Delegation:
-    """`program` has the engines' ops in it. They take a request only if all of `conditions` hold.
+    """`program` is `original` with the engines' ops in it. They take a request only if all of `conditions` hold.
 
     The teller sees the ops before any fusion, as they were saved.
     """
@@ -40,9 +40,11 @@ class Delegation:
         self.ranges, self._build, self._min_size = ranges, build, min_size
         self._names, self._dtype = Names(), np.dtype(np.float16 if half else np.float32)
         self.subgraphs: list[Subgraph] = []
+        self.model_bytes = 0
         self.refusals: dict[Op, str] = {}
         self.conditions = {each for symbol, range_ in ranges.items() for each in _within(symbol.size, range_)}
-        self.program = run_passes(program, [fold_constants, simplify, self.gather_subgraphs], reports)
+        self.original = run_passes(program, [fold_constants, simplify], reports)
+        self.program = run_passes(self.original, [self.gather_subgraphs], reports)
 
     def gather_subgraphs(self, program: Program) -> Program:
         body = program.body
@@ -70,7 +72,8 @@ class Delegation:
         profile = {
             self._names[value]: list(filter(None, inputs[value])) for value in inputs if symbols_in(shapes[value])
         }
-        engine = self._build(serialize(fragments, shapes, outputs, self._names), profile)
+        engine = self._build(model := serialize(fragments, shapes, outputs, self._names), profile)
+        self.model_bytes += len(model)
 
         self.subgraphs.append(Subgraph(tuple(members), inputs))
         self.conditions.update(*(fragment.conditions for fragment in fragments))

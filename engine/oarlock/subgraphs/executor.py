@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from oarlock.errors import InputError, ModelError
@@ -16,10 +17,9 @@ from oarlock.program.values import Array
 from oarlock.runtime.checks import Checks
 from oarlock.runtime.pool import POOL, Reservation
 from oarlock.runtime.steps import Observer
-from oarlock.runtime.stream import Function
 from oarlock.subgraphs.delegation import Build, Delegation
 from oarlock.subgraphs.ranges import corners, declared_ranges, input_ranges
-from oarlock.subgraphs.session import Profile, Session, provider_for, require_provider
+from oarlock.subgraphs.session import Session, provider_for, require_provider
 
 
 def delegate(
@@ -38,29 +38,21 @@ def delegate(
     return Delegation(program, ranges, build, half=half, min_size=min_size, reports=reports)
 
 
+def build_engines(
+    folder: Path, config: Config, program: Program, backend: Backend, engine: str, precision: str, threads: int | None
+) -> Delegation:
+    require_provider(provider := provider_for(engine, backend))
+    build = partial(Session, provider=provider, backend=backend, half=precision == "fp16", threads=threads)
+    return delegate(folder, config, program, engine, precision, build, [])
+
+
 class EngineExecutor(Executor):
-    """It is itself the native executor, and holds the other."""
+    """The native executor, which also holds one for the program that has the engines in it."""
 
     def __init__(
-        self,
-        folder: Path,
-        config: Config,
-        program: Program,
-        optimize: Callable[[Program], Program],
-        backend: Backend,
-        engine: str,
-        precision: str,
-        threads: int | None,
+        self, delegation: Delegation, optimize: Callable[[Program], Program], backend: Backend, threads: int | None
     ) -> None:
-        require_provider(provider := provider_for(engine, backend))
-        super().__init__(optimize(program), backend, threads)
-        sizes: list[int] = []
-
-        def build(model: bytes, profile: Profile) -> Function:
-            sizes.append(len(model))
-            return Session(model, provider, backend, profile, precision == "fp16", threads)
-
-        delegation = delegate(folder, config, program, engine, precision, build, [])
+        super().__init__(optimize(delegation.original), backend, threads)
         self.delegated_ops = sum(len(subgraph.ops) for subgraph in delegation.subgraphs)
         self._conditions = Evaluator(delegation.conditions)
         self._delegated: Executor | None = Executor(optimize(delegation.program), backend, threads)
@@ -70,7 +62,7 @@ class EngineExecutor(Executor):
             pairs = list(zip(self.example_shapes[name], ranges, strict=True))
             if any(each and not each.least <= size <= each.most for size, each in pairs):
                 self.example_shapes[name] = tuple(each.best if each else size for size, each in pairs)
-        self._engine_weights: Reservation = POOL.reserve(sum(sizes), backend.space, lasting=True)
+        self._engine_weights: Reservation = POOL.reserve(delegation.model_bytes, backend.space, lasting=True)
         weakref.finalize(self, self._engine_weights.release).atexit = False
 
     def prepare(self, inputs: Mapping[str, Array]) -> Call:

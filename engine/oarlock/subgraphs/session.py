@@ -38,7 +38,7 @@ class Session:
     """Built in full at load. Any number of threads may call it."""
 
     def __init__(
-        self, model: bytes, provider: str, backend: Backend, profile: Profile, half: bool, threads: int | None
+        self, model: bytes, profile: Profile, provider: str, backend: Backend, half: bool, threads: int | None
     ) -> None:
         self._guest = backend.new_guest()
         self._device = "cpu" if provider == CPU else "cuda"

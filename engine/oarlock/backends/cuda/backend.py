@@ -1,8 +1,5 @@
 """The `cuda` backend."""
 
-from collections.abc import Mapping
-
-from oarlock.backends.cuda.crosscheck import compare_with_cpu
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.guest import CudaGuest
 from oarlock.backends.cuda.launchers import LAUNCHERS, Chip, copy
@@ -60,9 +57,6 @@ class CudaBackend(_Planning):
 
     def new_guest(self) -> Guest:
         return CudaGuest(self.gpu)
-
-    def check(self, program: Program, inputs: Mapping[str, Array]) -> None:
-        compare_with_cpu(program, inputs, self, self.precision)
 
 
 class _NoChip:
