@@ -3,6 +3,8 @@ image: {pullSecrets: [registry]}
 models:
   initContainer: {image: fetcher, command: [fetch, /models]}
   hub: [hf://owner/name]
+  pipelines:
+    ocr: {task: ocr, detector: name, recognizer: reader}
   watch: true
 resources:
   requests: {cpu: 1500m, memory: 3Gi}
@@ -18,3 +20,4 @@ ingress: {enabled: true, className: nginx, host: oarlock.example.com, tlsSecret:
 networkPolicy: {enabled: true}
 monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}
 kserve: {servingRuntime: true}
+loadTest: {picturesClaim: samples}

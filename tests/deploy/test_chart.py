@@ -1,10 +1,16 @@
+import shutil
+
 import pytest
 import yaml
 
+from oarlock_service.loadtest.sizing import with_sizing
+from oarlock_service.loadtest.stored import read_result
 from tests.deploy.cluster import start_cluster
 from tests.deploy.tools import CHART, EVERYTHING, pod_of, render, run
 from tests.support.server import ROOT
 
+STORED = ROOT / "tests/deploy/stored"  # values of version 0.1.0. Never edit them.
+OCR = {"task": "ocr", "detector": "det", "recognizer": "rec"}
 CUSTOM_KINDS = [
     ("monitoring.coreos.com", "v1", "ServiceMonitor"),
     ("monitoring.coreos.com", "v1", "PrometheusRule"),
@@ -46,6 +52,9 @@ def test_a_gpu_pod_asks_for_its_gpu_and_never_falls_back():
         ("models.hub[0]=owner/name", "hub"),
         ("ingress.enabled=true", "ingress.host"),
         ("models.existingClaim=a,models.initContainer.image=b", "only one"),
+        ("models.pipelines.ocr.detector=det", "task"),
+        ("models.pipelines.a/b.task=ocr", "a/b"),
+        ("models.pipelines.ocr.task=ocr,models.name=m", "models.name"),
     ],
 )
 def test_a_bad_value_is_refused(setting, words):
@@ -53,8 +62,79 @@ def test_a_bad_value_is_refused(setting, words):
     assert result.returncode != 0 and words in result.stderr
 
 
+@pytest.mark.parametrize("reused", [False, True])
+def test_values_of_the_first_release_give_the_same_pods(reused, tmp_path):
+    """Under `helm upgrade --reuse-values`, the old chart's defaults stand in for the new one's."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    if reused:
+        shutil.copy(STORED / "values-1.yaml", chart / "values.yaml")
+    objects = render("-f", STORED / "values-1.yaml", "-f", STORED / "everything-1.yaml", chart=chart)
+    (server,), (job,) = (pod_of(objects[kind])["containers"] for kind in ("Deployment", "Job"))
+    assert len(objects) == 11
+    assert set(server["args"]) == {
+        *("serve", "/models", "hf://owner/name", "--watch", "--host=0.0.0.0", "--port=8000", "--threads=2"),
+        *(f"--memory-limit={2 << 30}", "--log-format=json", "--device=cuda", "--precision=fp16"),
+        *("--gpu-memory-limit=8GiB", "--max-queue", "128"),
+    }
+    assert server["ports"] == [{"name": "http", "containerPort": 8000}]
+    assert job["args"][2:] == [
+        "--model=shapes",
+        *yaml.safe_load((STORED / "values-1.yaml").read_text())["loadTest"]["args"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "seconds"),
+    [
+        ({}, 300),
+        ({"gpu": {"enabled": True}}, 1800),
+        ({"gpu": {"enabled": True}, "models": {"existingClaim": "c", "hub": ["hf://a/b", "hf://a/c"]}}, 4800),
+        ({"gpu": {"enabled": True, "engineBuildSeconds": 0}}, 300),
+        ({"extraArgs": ["--device=cuda", "--engine", "tensorrt"]}, 1800),
+        ({"extraEnv": [{"name": "OARLOCK_ENGINE", "value": "tensorrt"}]}, 1800),
+    ],
+)
+def test_the_start_up_probe_and_the_rollout_outlast_engine_builds(values, seconds):
+    deployment = render(**values)["Deployment"]
+    probe = pod_of(deployment)["containers"][0]["startupProbe"]
+    assert probe["periodSeconds"] * probe["failureThreshold"] == seconds < deployment["spec"]["progressDeadlineSeconds"]
+
+
+def test_a_changed_pipeline_replaces_the_pods():
+    before, after = (render(models={"pipelines": {"ocr": OCR | {"max_side": side}}}) for side in (960, 4000))
+    assert yaml.safe_load(after["ConfigMap"]["data"]["ocr.yaml"]) == OCR | {"max_side": 4000}
+    assert before["Deployment"]["spec"]["template"] != after["Deployment"]["spec"]["template"]
+
+
+@pytest.mark.parametrize(
+    ("models", "test", "begins"),
+    [
+        ({}, {}, "--model=shapes --shape"),
+        ({"existingClaim": "c"}, {"model": "m"}, "--model=m --shape"),
+        ({"existingClaim": "c"}, {"model": "m", "pictures": True}, "--model=m --drawn-pictures --requests"),
+        ({"existingClaim": "c", "hub": ["hf://a/det"]}, {}, "--model=shapes --shape"),
+        ({"hub": ["hf://a/det@v2"]}, {}, "--model=det --drawn-pictures"),
+        ({"hub": ["hf://a/det"], "name": "m"}, {}, "--model=m --drawn-pictures"),
+        ({"hub": ["hf://a/det"]}, {"args": ["--shape", "1,3,8,8"]}, "--model=det --shape"),
+        ({"pipelines": {"ocr": OCR}}, {"args": ["--requests", 5]}, "--model=ocr --drawn-pictures --requests 5"),
+        ({"pipelines": {"ocr": OCR}}, {"args": ["--drawn-pictures", "--verify"]}, "--model=ocr --drawn-pictures --v"),
+        ({"pipelines": {"ocr": OCR}}, {"picturesClaim": "scans"}, "--model=ocr --pictures=/pictures"),
+    ],
+)
+def test_helm_test_sends_what_the_model_takes(models, test, begins):
+    (job,) = pod_of(render(models=models, loadTest=test)["Job"])["containers"]
+    assert " ".join(job["args"][2:]).startswith(begins)
+
+
 def test_the_runtime_can_be_installed_alone():
     assert list(render(kserve={"only": True})) == ["ServingRuntime"]
+
+
+def test_the_load_testers_sizing_is_taken_as_values():
+    sizing = with_sizing(read_result(ROOT / "tests/loadtest/stored/format-1.json"), 5000).sizing
+    objects = render(**sizing.values)
+    assert objects["HorizontalPodAutoscaler"]["spec"]["minReplicas"] == sizing.replicas == 45
+    assert pod_of(objects["Deployment"])["containers"][0]["resources"]["limits"] == {"memory": "1024Mi"}
 
 
 def test_the_chart_is_for_this_version():

@@ -25,6 +25,7 @@ HEALTHY = {
     LATENCY % "5.0": "0+600x30",
     LATENCY % "+Inf": "0+600x30",
     "process_resident_memory_bytes{$}": "2e9x30",
+    "oarlock_children_resident_bytes{$}": "1e8x30",
 }
 FAULTS = {
     "OarlockDown": {"up{$}": "0x30"},
@@ -33,7 +34,7 @@ FAULTS = {
     "OarlockOverloaded": {REQUESTS % 503: "0+30x30"},
     "OarlockSaturated": {"oarlock_worker_busy_seconds_total{$}": "0+115x30"},
     "OarlockSlow": {LATENCY % "1.0": "0+500x30"},
-    "OarlockNearMemoryLimit": {"process_resident_memory_bytes{$}": "3e9x30"},
+    "OarlockNearMemoryLimit": {"oarlock_children_resident_bytes{$}": "1e9x30"},
 }
 
 

@@ -23,10 +23,13 @@ def run(name, *arguments, stdin=None, check=True, **options):
     return result
 
 
-def render(*arguments, **values):
-    """The chart's objects by kind, for a release named oarlock in the namespace models."""
-    text = run("helm", "template", "oarlock", CHART, "-n", "models", *arguments, "-f", "-", stdin=yaml.dump(values))
-    return {each["kind"]: each for each in yaml.safe_load_all(text.stdout) if each}
+def render(*arguments, chart=CHART, **values):
+    """The chart's objects for a release named oarlock in the namespace models: by kind, and a second one by name."""
+    text = run("helm", "template", "oarlock", chart, "-n", "models", *arguments, "-f", "-", stdin=yaml.dump(values))
+    objects = {}
+    for each in sorted(filter(None, yaml.safe_load_all(text.stdout)), key=lambda each: each["metadata"]["name"]):
+        objects[each["metadata"]["name"] if each["kind"] in objects else each["kind"]] = each
+    return objects
 
 
 def pod_of(workload):

@@ -15,6 +15,9 @@ models:
   initContainer: {}
   # Such as hf://PaddlePaddle/PP-OCRv5_mobile_det. Each pod downloads them when it starts.
   hub: []
+  # Pipelines over these models, by name. Each holds what its oarlock.yaml would:
+  #   ocr: {task: ocr, detector: PP-OCRv5_mobile_det, recognizer: PP-OCRv5_mobile_rec}
+  pipelines: {}
   # Serve the only model under this name.
   name: ""
   # Follow changes to the folders.
@@ -33,6 +36,8 @@ gpu:
   precision: fp32
   # --gpu-memory-limit, such as 8GiB. Empty for the whole GPU.
   memoryLimit: ""
+  # Added to startupSeconds for each hub model and once for a volume, since TensorRT builds its engines at start-up.
+  engineBuildSeconds: 1500
   runtimeClassName: ""
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
@@ -113,12 +118,23 @@ monitoring:
   p99AlertSeconds: 2
 
 kserve:
-  # Adds a ServingRuntime named like the release, with this chart's image, resources and GPU settings.
+  # Adds a ServingRuntime named like the release, with this chart's image, limits and GPU settings.
   servingRuntime: false
   # Leaves out everything else.
   only: false
+  # Set this if KServe runs without Knative. The runtime then gets the GPU toleration and shutdown.delaySeconds, which
+  # Knative refuses.
+  rawDeployment: false
 
-# `helm test` runs `oarlock loadtest` against the Service. Change these along with the models.
+# `helm test` runs `oarlock loadtest` against the Service.
 loadTest:
-  model: shapes
-  args: [--shape, "image=1,3,64:640:32,64:640:32", --requests, "200", --concurrency, "4", --max-p99, "2000"]
+  # By default models.name, or else the first pipeline, the first hub model if there is no volume, or the demo.
+  model: ""
+  # Send pictures that the test draws, in place of tensors. A pipeline always gets pictures, and a hub model does
+  # unless args is set.
+  pictures: false
+  # Or send the pictures and PDFs on this volume claim.
+  picturesClaim: ""
+  # The other options of `oarlock loadtest`. By default, for tensors and for pictures:
+  # args: [--shape, "image=1,3,64:640:32,64:640:32", --requests, "200", --concurrency, "4", --max-p99, "2000"]
+  # args: [--requests, "24", --concurrency, "2", --verify]

@@ -37,7 +37,9 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The p99 latency of {{ $labels.model }} is over P99_SECONDS s"}
       - alert: OarlockNearMemoryLimit
-        expr: max by (pod) (process_resident_memory_bytes{SERIES}) / MEMORY_BYTES > 0.9
+        expr: >-
+          sum by (pod) ({__name__=~"process_resident_memory_bytes|oarlock_children_resident_bytes",SERIES})
+          / MEMORY_BYTES > 0.9
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.pod }} uses over 90% of its memory limit"}

@@ -31,7 +31,8 @@ panels:
   - title: Memory of the largest replica
     unit: bytes
     queries:
-      resident: max(process_resident_memory_bytes{SERIES})
+      resident, with the PDF renderers: >-
+        max(sum by (pod) ({__name__=~"process_resident_memory_bytes|oarlock_children_resident_bytes",SERIES}))
       budget: max(oarlock_memory_limit_bytes{SERIES})
       arenas: max(oarlock_arena_bytes{SERIES,memory="host"})
       weights: max(oarlock_weight_bytes{SERIES,memory="host"})

@@ -42,3 +42,15 @@ namespace="{{ .Release.Namespace }}",job="{{ include "oarlock.name" . }}"
 {{- $cpu := .Values.resources.limits.cpu | default .Values.resources.requests.cpu | toString }}
 {{- divf (trimSuffix "m" $cpu) (ternary 1000 1 (hasSuffix "m" $cpu)) | ceil | int }}
 {{- end }}
+
+{{/* A model's own oarlock.yaml can choose TensorRT, unseen by the chart, so every GPU pod gets time for the builds. */}}
+{{- define "oarlock.startupSeconds" -}}
+{{- $builds := or .Values.gpu.enabled (contains "tensorrt" (toJson (list .Values.extraArgs .Values.extraEnv))) }}
+{{- $models := add (len .Values.models.hub) (ternary 1 0 (or .Values.models.existingClaim .Values.models.initContainer | empty | not)) }}
+{{- add .Values.startupSeconds (ternary (mul (dig "engineBuildSeconds" 1500 .Values.gpu) (max 1 $models)) 0 $builds) }}
+{{- end }}
+
+{{/* With time to find a node and pull the image. */}}
+{{- define "oarlock.rolloutSeconds" -}}
+{{ add (include "oarlock.startupSeconds" .) 300 }}
+{{- end }}

@@ -32,10 +32,18 @@ automountServiceAccountToken: false
 securityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch}
 {{- end }}
 
+{{- define "oarlock.tolerations" -}}
+{{ concat .Values.tolerations (ternary .Values.gpu.tolerations list .Values.gpu.enabled) | default list | toJson }}
+{{- end }}
+
+{{/* Takes the chart's `context` and the `tolerations`. What is empty is left out, since Knative refuses even that. */}}
 {{- define "oarlock.scheduling" -}}
-nodeSelector: {{ toJson .Values.nodeSelector }}
-affinity: {{ toJson .Values.affinity }}
-tolerations: {{ concat .Values.tolerations (ternary .Values.gpu.tolerations list .Values.gpu.enabled) | default list | toJson }}
+{{- $values := .context.Values }}
+{{- range $key, $value := dict "nodeSelector" $values.nodeSelector "affinity" $values.affinity "tolerations" .tolerations }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "oarlock.apiKey" -}}
@@ -56,10 +64,37 @@ tolerations: {{ concat .Values.tolerations (ternary .Values.gpu.tolerations list
   {{- end }}
 {{- end }}
 
-{{/* The server's container, up to its volume mounts. Takes the chart's context, the first `args`, and the `port`. */}}
+{{- define "oarlock.resources" -}}
+{{- $gpu := ternary (dict "limits" (dict "nvidia.com/gpu" 1)) dict .Values.gpu.enabled }}
+{{- merge (deepCopy .Values.resources) $gpu | toJson }}
+{{- end }}
+
+{{- define "oarlock.stopDelay" -}}
+lifecycle:
+  preStop:
+    exec: {command: [sleep, {{ quote .Values.shutdown.delaySeconds }}]}
+{{- end }}
+
+{{/* Takes the chart's `context` and the `port`. */}}
+{{- define "oarlock.probes" -}}
+startupProbe:
+  httpGet: {path: /v2/health/ready, port: {{ .port }}}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: {{ div (include "oarlock.startupSeconds" .context) 2 }}
+readinessProbe:
+  httpGet: {path: /v2/health/ready, port: {{ .port }}}
+  periodSeconds: 5
+  timeoutSeconds: 3
+livenessProbe:
+  httpGet: {path: /v2/health/live, port: {{ .port }}}
+  periodSeconds: 10
+  timeoutSeconds: 5
+{{- end }}
+
+{{/* The server's image, command and environment, up to its volume mounts. Takes the chart's `context` and the first `args`. */}}
 {{- define "oarlock.server" -}}
 {{- $args := .args }}
-{{- $port := .port }}
 {{- with .context -}}
 {{ include "oarlock.image" . }}
 args:
@@ -68,9 +103,6 @@ args:
   - {{ quote . }}
   {{- end }}
   - --host=0.0.0.0
-  - --port={{ $port }}
-  - --threads={{ include "oarlock.cores" . }}
-  - --memory-limit={{ div (mul (include "oarlock.memoryBytes" .) 2) 3 }}
   - --log-format=json
   {{- if .Values.gpu.enabled }}
   # Never auto: a pod that has lost its GPU must fail, rather than serve slowly.
@@ -81,7 +113,6 @@ args:
   {{- end }}
   {{- else }}
   - --device=cpu
-  - --workers={{ include "oarlock.cores" . }}
   {{- end }}
   {{- range .Values.extraArgs }}
   - {{ quote . }}
@@ -92,24 +123,6 @@ env:
   {{- range .Values.extraEnv }}
   - {{ toJson . }}
   {{- end }}
-{{- $gpu := ternary (dict "limits" (dict "nvidia.com/gpu" 1)) dict .Values.gpu.enabled }}
-resources: {{ merge (deepCopy .Values.resources) $gpu | toJson }}
-startupProbe:
-  httpGet: {path: /v2/health/ready, port: {{ $port }}}
-  periodSeconds: 2
-  timeoutSeconds: 2
-  failureThreshold: {{ div .Values.startupSeconds 2 }}
-readinessProbe:
-  httpGet: {path: /v2/health/ready, port: {{ $port }}}
-  periodSeconds: 5
-  timeoutSeconds: 3
-livenessProbe:
-  httpGet: {path: /v2/health/live, port: {{ $port }}}
-  periodSeconds: 10
-  timeoutSeconds: 5
-lifecycle:
-  preStop:
-    exec: {command: [sleep, {{ quote .Values.shutdown.delaySeconds }}]}
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
   - {name: cache, mountPath: /cache}
