@@ -22,7 +22,7 @@ def strided(g, *shape):
     order, axis, step = g.rng.permutation(len(shape)), int(g.rng.integers(len(shape))), pick(g, 1, 1, 2, -1)
     skip = pick(g, 0, 0, 1, 4, 8) * (step > 0)
     whole = [size * abs(step) + skip if index == axis else size for index, size in enumerate(shape)]
-    x = g(Unary("affine", 1.0), g.tensor(*(whole[index] for index in order), scale=0.5))
+    x = g(Unary("affine", 1.0), g.floats([whole[index] for index in order], scale=0.5))
     x = g(Transpose(tuple(np.argsort(order).tolist())), x)
     return g(Slice(axis, skip, 2**31, step) if step > 0 else Slice(axis, -1, -(2**31), -1), x)
 
@@ -33,10 +33,14 @@ def convolution(g):
         pick(g, (1, 1), (1, 1), (3, 5), (4, 4), (8, 9), (16, 33)) if groups > 1 else (pick(g, 2, 8, 20, 40), 70)
     )
     shape = (pick(g, 1, 2), groups * each, height, width)
-    x = strided(g, *shape) if pick(g, 0, 1) else g.picture(*shape, skip=pick(g, 0, 0, 4, 8))
+    x = (
+        strided(g, *shape)
+        if pick(g, 0, 1)
+        else g.picture(shape[1], (shape[0], height, width), skip=pick(g, 0, 0, 4, 8))
+    )
     window = tuple(g.rng.integers(1, 6, 2).tolist()), pick(g, 1, 2, 3), pick(g, 0, 1, 2, 4), pick(g, 1, 1, 2)
     kind = pick(g, Conv, Conv, ConvTranspose)
-    return [g.conv(x, groups * made, *window, groups, pick(g, None, "before", "after"), kind)]
+    return [g.layer(x, groups * made, *window, groups, pick(g, None, "before", "after"), kind)]
 
 
 def matrix_product(g):
