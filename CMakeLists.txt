@@ -13,7 +13,7 @@ find_package(Threads REQUIRED)
 set(backends engine/oarlock/backends)
 file(GLOB kernel_sources CONFIGURE_DEPENDS ${backends}/cpu/kernels/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "/pool\\.cpp$")
-add_library(oarlock SHARED ${backends}/launch.cpp ${backends}/cpu/kernels/pool.cpp)
+add_library(oarlock SHARED ${backends}/launch.cpp ${backends}/meter.cpp ${backends}/cpu/kernels/pool.cpp)
 target_link_libraries(oarlock PRIVATE Threads::Threads)
 install(TARGETS oarlock LIBRARY DESTINATION oarlock/backends)
 

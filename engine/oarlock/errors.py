@@ -6,6 +6,7 @@ OarlockError
         TooLargeError     they would not fit in the memory budget even on an idle server
     BusyError         memory is short right now; the same request may work later
     DeadlineError     the run passed its deadline
+    RunCancelledError the run was cancelled
     DeviceError       the device is missing or has failed
 """
 
@@ -32,6 +33,10 @@ class BusyError(OarlockError):
 
 class DeadlineError(OarlockError):
     """The run passed its deadline."""
+
+
+class RunCancelledError(OarlockError):
+    """The run's cancellation was used: nobody waits for its answer any more."""
 
 
 class DeviceError(OarlockError):

@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +14,25 @@ from oarlock.planning.backend import Backend
 from oarlock.planning.planner import plan_program
 from oarlock.planning.search import example_sizes, nearest_sizes
 from oarlock.planning.weights import Weights
+from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Program
 from oarlock.program.rules import Guard
-from oarlock.program.sizes import Size, Symbol, as_symbol, hint, is_declared
+from oarlock.program.sizes import Size, Symbol, as_symbol, hint, is_declared, symbols_in
 from oarlock.program.values import Array, DType, Value, bound_empty
+from oarlock.runtime.control import Cancellation, Control
 from oarlock.runtime.memory import Allocator, Space
+from oarlock.runtime.meter import metered
 from oarlock.runtime.plan import Segment
 from oarlock.runtime.pool import POOL
 from oarlock.runtime.run import Evaluations, Run
+from oarlock.runtime.scope import Scope
 from oarlock.runtime.steps import Observer, Traffic
 
 MAX_LOOP_STEPS = 1_000_000
+_SMALL_OUTPUTS = 256 << 10
+
+Reserve = Callable[[int], object]
+"""Takes a number of bytes from the pool's budget, for as long as the caller keeps the outputs, or raises."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +46,16 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Call:
-    """A request that has passed InferShape. `needs` is the arena that its input shapes alone call for."""
+    """A request that has passed InferShape. `needs` is the arena that its input shapes alone call for.
+
+    `output_bytes` is the size of those outputs whose shapes do not depend on the data.
+    """
 
     inputs: list[Array]
     sizes: dict[Symbol, int]
     evaluations: Evaluations
     needs: Mapping[Allocator, int]
+    output_bytes: int
     out_of_range: bool = False
     """It runs on the native kernels because the chosen engine was not built for its shapes."""
 
@@ -76,6 +90,9 @@ class Executor:
         self._axes = [[symbol for size in value.shape if (symbol := as_symbol(size))] for value in body.parameters]
         segments = (stage for stage in self.plan.stages if isinstance(stage, Segment))
         self._foreseeable = [segment for segment in segments if set(segment.symbols) <= set(body.symbols)]
+        output_sizes = (value.type.count * value.dtype.itemsize for value in body.results)
+        self._output_bytes = Evaluator(size for size in output_sizes if symbols_in([size]) <= set(body.symbols))
+        self._runs_references = self.plan.runs_references()
         self.example_shapes = self._example_shapes()
 
     def prepare(self, inputs: Mapping[str, Array]) -> Call:
@@ -94,8 +111,9 @@ class Executor:
             evaluations[segment] = [sizes[symbol] for symbol in segment.symbols], sized
             for allocator, size in sized.needs.items():
                 needs[allocator] = needs.get(allocator, 0) + size
-        POOL.check_fits(needs)
-        return Call(arrays, sizes, evaluations, needs)
+        output_bytes = sum(self._output_bytes(sizes))
+        POOL.check_fits(needs, beside=output_bytes)
+        return Call(arrays, sizes, evaluations, needs, output_bytes)
 
     def execute(
         self,
@@ -103,25 +121,29 @@ class Executor:
         deadline: float | None = None,
         max_loop_steps: int = MAX_LOOP_STEPS,
         observer: Observer | None = None,
+        *,
+        cancellation: Cancellation | None = None,
+        reserve: Reserve | None = None,
     ) -> Outcome:
-        """`deadline` is on the clock of `time.monotonic`. An observer is told the time of each launch and host op."""
+        """`deadline` is on the clock of `time.monotonic`. An observer is told the time of each launch and host op.
+
+        A caller that counts the outputs reserves `call.output_bytes` first, and gives `reserve` for the rest of them.
+        """
         if not self.weights.free.alive:
             raise ModelError("the model has been unloaded")
         inputs = [each if each.flags.c_contiguous and each.flags.aligned else each.copy() for each in call.inputs]
-        with POOL.lease(call.needs, deadline) as scope:
+        control = Control(deadline, cancellation, max_loop_steps)
+        with POOL.lease(call.needs, control) as scope:
             start = time.perf_counter()
             if self.backend not in scope.streams:
                 scope.streams[self.backend] = self.backend.new_stream()
             traffic = Traffic(scope.streams[self.backend], observer)
-            traffic.stream.begin(self._threads)
+            traffic.stream.begin(self._threads, control)
             try:
-                with (
-                    Run(scope, traffic, dict(call.evaluations), deadline, max_loop_steps) as run,
-                    np.errstate(all="ignore"),
-                ):
-                    results = run.block(self.plan, inputs)
-                    computed = time.perf_counter()
-                    outputs = {spec.name: _copied(each, spec) for spec, each in zip(self.outputs, results, strict=True)}
+                with metered(scope) if self._runs_references else nullcontext(), np.errstate(all="ignore"):
+                    results = Run(scope, traffic, dict(call.evaluations)).block(self.plan, inputs)
+                computed = time.perf_counter()
+                outputs = self._copy_out(results, call, scope, reserve)
             except MemoryError:
                 raise TooLargeError("an op needs more memory than the machine can give") from None
             finally:
@@ -139,6 +161,18 @@ class Executor:
     def close(self) -> None:
         """Free the weights now. No run may be in progress."""
         self.weights.free()
+
+    def _copy_out(self, results: list[Any], call: Call, scope: Scope, reserve: Reserve | None) -> dict[str, Array]:
+        """The scope is about to serve someone else. The copies are counted before they are made."""
+        for spec, result in zip(self.outputs, results, strict=True):
+            if not isinstance(result, np.ndarray):
+                raise ModelError(f"output {spec.name!r} is a list of tensors; stack or concatenate it before exporting")
+        nbytes = sum(result.nbytes for result in results)
+        scope.array_bytes += nbytes
+        if reserve and nbytes > call.output_bytes:
+            reserve(nbytes - call.output_bytes)
+        with nullcontext() if reserve or nbytes < _SMALL_OUTPUTS else POOL.reserve(nbytes):
+            return {spec.name: result.copy() for spec, result in zip(self.outputs, results, strict=True)}
 
     def _example_shapes(self) -> dict[str, tuple[int, ...]]:
         sizes = example_sizes(self._checks, self._axes) or {}
@@ -188,10 +222,3 @@ def _checked(array: Array, spec: TensorSpec) -> Array:
     if not array.size:
         bound_empty(f"input {spec.name!r}", array.shape)
     return array
-
-
-def _copied(result: object, spec: TensorSpec) -> Array:
-    """The scope is about to serve someone else."""
-    if not isinstance(result, np.ndarray):
-        raise ModelError(f"output {spec.name!r} is a list of tensors; stack or concatenate it before exporting")
-    return result.copy()

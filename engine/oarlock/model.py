@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 from oarlock.backends import Backend, select_backend
 from oarlock.backends.cpu.threads import available_cores, set_thread_count
 from oarlock.comparison import compare_with_reference
-from oarlock.errors import DeadlineError, InputError, ModelError
-from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome, TensorSpec
+from oarlock.errors import DeadlineError, InputError, ModelError, RunCancelledError
+from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome, Reserve, TensorSpec
 from oarlock.formats.config import CONFIG_FILE, Config, read_config
 from oarlock.formats.files import holds_program, is_model_folder
 from oarlock.formats.settings import Section, read_settings, read_small_file
 from oarlock.loading import choose_engine, load_executor
 from oarlock.program.values import Array, DType
+from oarlock.runtime.control import Cancellation
 from oarlock.runtime.pool import POOL
 
 __all__ = [
@@ -27,10 +28,12 @@ __all__ = [
     "POOL",
     "Backend",
     "Call",
+    "Cancellation",
     "Config",
     "DeadlineError",
     "Model",
     "Outcome",
+    "RunCancelledError",
     "Section",
     "TensorSpec",
     "available_cores",
@@ -72,10 +75,18 @@ class Model:
         with self._in_use() as executor:
             return executor.prepare(inputs)
 
-    def execute(self, call: Call, deadline: float | None = None, max_loop_steps: int = MAX_LOOP_STEPS) -> Outcome:
-        """The second half. `deadline` is on the clock of `time.monotonic`."""
+    def execute(
+        self,
+        call: Call,
+        deadline: float | None = None,
+        max_loop_steps: int = MAX_LOOP_STEPS,
+        *,
+        cancellation: Cancellation | None = None,
+        reserve: Reserve | None = None,
+    ) -> Outcome:
+        """The second half. See `Executor.execute`."""
         with self._in_use() as executor:
-            return executor.execute(call, deadline, max_loop_steps)
+            return executor.execute(call, deadline, max_loop_steps, cancellation=cancellation, reserve=reserve)
 
     def close(self) -> None:
         """Wait for the runs in progress, and free the weights. Later runs raise ModelError."""

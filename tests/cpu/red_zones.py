@@ -7,10 +7,10 @@ while a segment runs. Without that, a kernel could overrun one tensor into the n
 import ctypes
 import os
 
-from oarlock.backends import native
 from oarlock.planning import assembly
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import ceildiv
+from oarlock.runtime import native
 from oarlock.runtime.plan import Segment
 
 GAP = 512

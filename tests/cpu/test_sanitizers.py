@@ -32,7 +32,7 @@ case.check(case.emit(Range(case.floats((100,)).shape[0], INT32)))
 def environment(tmp_path_factory):
     """The portable build only: the sanitizer cannot see the masked loads and stores of the others."""
     folder = tmp_path_factory.mktemp("sanitized")
-    sources = [BACKENDS / "launch.cpp", *sorted(BACKENDS.glob("cpu/kernels/*.cpp"))]
+    sources = [*BACKENDS.glob("*.cpp"), *sorted(BACKENDS.glob("cpu/kernels/*.cpp"))]
     compiler = ["g++", *FLAGS, "-fsanitize=address,undefined", "-DOARLOCK_ISA=portable"]
     halves = [subprocess.Popen([*compiler, "-c", *sources[half::2]], cwd=folder) for half in range(2)]
     assert [half.wait() for half in halves] == [0, 0]

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from oarlock.backends.cuda.compiler import sources
-from oarlock.backends.native import library
+from oarlock.runtime.control import Control
+from oarlock.runtime.native import library
 from tests.cuda.double.machine import Machine, Violation
 from tests.cuda.double.nvrtc import Nvrtc
 
@@ -79,8 +80,7 @@ class Bench:
         arguments = arguments or [self.device, COUNT, bits(2.0)]
         function = self.machine.moduleGetFunction(self.module, name)
         words = np.array([function, *grid, threads, 1, 1, shared_bytes, len(arguments), *arguments])
-        launch, failed = self.machine.launch_kernel, ctypes.c_int64()
-        return library().oarlock_run(words.ctypes.data, 1, launch, stream or self.stream, failed)
+        return library().oarlock_run(words.ctypes.data, 1, self.machine.launch_kernel, stream or self.stream, Control())
 
     def result(self):
         self.download()

@@ -10,8 +10,7 @@ import pytest
 import oarlock
 from oarlock.backends import select_backend
 from oarlock.errors import DeadlineError
-from oarlock.executor import Executor
-from oarlock.loading import load_executor, optimize
+from oarlock.loading import load_executor
 from oarlock.ops import control
 from oarlock.ops.arrays import ArrayLength, ArrayWrite, NewArray
 from oarlock.ops.elementwise import Binary, Unary
@@ -24,6 +23,7 @@ from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import FLOAT32, INT64, constant
 from oarlock.runtime.pool import POOL
+from tests.runtime.support import MIB, executor_of, room_for, run
 from tests.support.programs import ProgramBuilder
 
 
@@ -50,15 +50,6 @@ def model(request, pyramid):
 
 def picture(height, width, channels=3):
     return {"x": np.random.default_rng(height).random((1, channels, height, width), np.float32)}
-
-
-def executor_of(builder, *results, device="cpu"):
-    backend = select_backend(device)
-    return Executor(optimize(Program(builder.finish(results), tuple("abc"[: len(results)])), backend), backend)
-
-
-def run(executor, **inputs):
-    return list(executor.execute(executor.prepare(inputs)).outputs.values())
 
 
 def test_only_the_documented_names_are_public():
@@ -257,13 +248,8 @@ def test_a_tensor_array_that_outgrows_the_whole_budget_is_too_large_rather_than_
 
     _, array = control.loop(b, [constant(True), b.emit(NewArray(FLOAT32))], step)
     executor = executor_of(b, b.emit(ArrayLength(), array))
-    POOL.trim()
-    POOL.set_limits(host=POOL.stats().reserved_host_bytes + (8 << 20))
-    try:
-        with pytest.raises(oarlock.TooLargeError):
-            run(executor, x=np.zeros(100_000, np.float32))
-    finally:
-        POOL.set_limits()
+    with room_for(8 * MIB), pytest.raises(oarlock.TooLargeError):
+        run(executor, x=np.zeros(100_000, np.float32))
 
 
 @pytest.mark.parametrize(

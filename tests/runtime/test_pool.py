@@ -1,12 +1,16 @@
 import multiprocessing
+import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oarlock.errors import BusyError, DeadlineError, TooLargeError
+from oarlock.errors import BusyError, DeadlineError, RunCancelledError, TooLargeError
 from oarlock.runtime import pool as pool_module
+from oarlock.runtime.control import Cancellation, Control
 from oarlock.runtime.memory import HOST_ALLOCATOR as HOST
+from oarlock.runtime.memory import Allocator, Chunk, Space
 from oarlock.runtime.pool import POOL, ScopePool
 from tests.support.server import wait_until
 
@@ -44,7 +48,7 @@ def test_a_lease_waits_for_other_runs_until_its_deadline(pool):
             served.set()
 
     with pool.lease({HOST: 6 * MIB}):
-        with pytest.raises(DeadlineError), pool.lease({HOST: 6 * MIB}, time.monotonic() + 0.01):
+        with pytest.raises(DeadlineError), pool.lease({HOST: 6 * MIB}, Control(time.monotonic() + 0.01)):
             pass
         threading.Thread(target=wait_for_room).start()
         assert not served.wait(0.05)
@@ -53,7 +57,7 @@ def test_a_lease_waits_for_other_runs_until_its_deadline(pool):
 
 def test_the_number_of_scopes_is_bounded(pool):
     pool.set_limits(scopes=1)
-    with pool.lease({}), pytest.raises(DeadlineError), pool.lease({}, time.monotonic()):
+    with pool.lease({}), pytest.raises(DeadlineError), pool.lease({}, Control(time.monotonic())):
         pass
 
 
@@ -116,7 +120,7 @@ def test_a_forked_child_does_not_wait_for_threads_that_it_lacks():
 
     def in_child():
         POOL.set_limits(scopes=1)
-        with POOL.lease({HOST: MIB}, time.monotonic() + 1):
+        with POOL.lease({HOST: MIB}, Control(time.monotonic() + 1)):
             assert POOL.stats().leased == 1
 
     (holder := threading.Thread(target=hold)).start()
@@ -126,3 +130,55 @@ def test_a_forked_child_does_not_wait_for_threads_that_it_lacks():
     holder.join()
     child.join(30)
     assert child.exitcode == 0
+
+
+def test_a_cancellation_ends_the_wait_for_a_scope(pool):
+    cancellation = Cancellation()
+    threading.Timer(0.02, cancellation.cancel).start()
+    with pool.lease({HOST: 6 * MIB}), pytest.raises(RunCancelledError):
+        pool.lease({HOST: 6 * MIB}, Control(cancellation=cancellation)).__enter__()
+
+
+@pytest.mark.parametrize("slow", ["allocate", "free"])
+def test_other_requests_go_on_while_one_allocates_or_frees(pool, slow):
+    entered, proceed = threading.Event(), threading.Event()
+
+    def stall(name):
+        if name == slow:
+            entered.set()
+            proceed.wait(30)
+
+    class Slow(Allocator):
+        space = Space.DEVICE
+
+        def allocate(self, size):
+            return stall("allocate") or Chunk(0, size)
+
+        def free(self, chunk):
+            stall("free")
+
+    def grow_and_trim():
+        with pool.lease({Slow(): MIB}):
+            pass
+        pool.trim()
+
+    with ThreadPoolExecutor(1) as thread:
+        with pool.lease({HOST: MIB}):
+            done = thread.submit(grow_and_trim)
+            assert entered.wait(30)
+        with pool.lease({HOST: MIB}), pool.reserve(MIB):
+            assert not done.done()
+        proceed.set()
+        done.result()
+
+
+def test_many_threads_share_a_tight_budget_without_a_refusal_or_a_leak(pool):
+    def work(seed):
+        for size in random.Random(seed).choices(range(1, 10), k=40):
+            with pool.lease({HOST: size * MIB}) as scope:
+                assert scope.arenas[HOST].capacity >= size * MIB and pool.stats().host_bytes <= 10 * MIB
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(work, range(8)))
+    pool.trim()
+    assert pool.stats().host_bytes == pool.stats().leased == 0

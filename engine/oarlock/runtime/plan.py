@@ -16,7 +16,7 @@ from oarlock.program.values import Array, Value
 from oarlock.runtime.binding import Binder
 from oarlock.runtime.checks import Checks
 from oarlock.runtime.memory import Allocator, Region
-from oarlock.runtime.steps import Context, Place, Step, Traffic
+from oarlock.runtime.steps import Context, HostCall, Place, Step, Traffic
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Segment:
         words = self.records.filled(sized.table, bases)
         context = Context(sized.table, [*bases, *self.constants], words.ctypes.data if words.size else 0, traffic)
         for step in self.steps:
+            traffic.stream.control.check()
             step.run(context)
         return context
 
@@ -108,6 +109,12 @@ class Plan:
     stages: tuple[Segment | DynamicStage, ...]
     results: tuple[Value, ...]
     overwritten: tuple[int, ...]
+
+    def runs_references(self) -> bool:
+        """Whether NumPy computes anything."""
+        steps = (step for segment in self.segments() for step in segment.steps)
+        stages = (isinstance(stage, DynamicStage) for stage in self.stages)
+        return any(stages) or any(isinstance(step, HostCall) for step in steps)
 
     def segments(self) -> Iterator[Segment]:
         for stage in self.stages:

@@ -8,10 +8,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from oarlock.errors import BusyError, DeadlineError, TooLargeError
+from oarlock.errors import BusyError, TooLargeError
+from oarlock.runtime.control import Control
 from oarlock.runtime.memory import Allocator, Chunk, Space, describe_bytes
 from oarlock.runtime.scope import Scope, chunk_size
 
@@ -51,10 +52,15 @@ class Reservation:
 
 
 class ScopePool:
-    """Scopes belong here and never to a thread, so threads can come and go without leaving anything behind."""
+    """Scopes belong here and never to a thread, so threads can come and go without leaving anything behind.
+
+    Its lock guards only the accounts. Allocating and freeing can take milliseconds, above all on a GPU, so both happen
+    outside it, on scopes that one thread has taken for itself.
+    """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
+        self._growing = threading.Lock()
         self._limits = {Space.HOST: _physical_memory(), Space.DEVICE: math.inf}
         self._max_scopes = max(os.cpu_count() or 1, 4)
         self._arena_bytes: Counter[Space] = Counter()
@@ -62,7 +68,10 @@ class ScopePool:
         self._lasting: Counter[Space] = Counter()
         self._idle: list[Scope] = []
         self._leased: set[Scope] = set()
+        self._evicted: set[Scope] = set()
         self._allocations = 0
+        self._returns = 0
+        """Counts the times that room was given back, so that a lease tries again only when it may succeed."""
         self._trimmer: threading.Timer | None = None
 
     def set_limits(self, host: int | None = None, device: int | None = None, scopes: int | None = None) -> None:
@@ -70,12 +79,11 @@ class ScopePool:
         with self._changed:
             self._limits = {Space.HOST: host or _physical_memory(), Space.DEVICE: device or math.inf}
             self._max_scopes = scopes or self._max_scopes
-            self._changed.notify_all()
+            self._announce_room()
 
     def reserve(self, nbytes: int, space: Space = Space.HOST, *, lasting: bool = False) -> Reservation:
-        """Never waits. What is `lasting`, as weights are, lowers the most that any request can ever be given."""
-        with self._changed:
-            self._claim(_budget_of(space), nbytes)
+        """Never waits for a run. What is `lasting`, as weights are, lowers the most that any request can be given."""
+        with self._room_for(space, nbytes):
             self._reserved[space] += nbytes
             self._lasting[space] += nbytes * lasting
         return Reservation(self, space, nbytes, lasting)
@@ -85,15 +93,16 @@ class ScopePool:
             self._reserved[reservation.space] -= reservation.nbytes
             self._lasting[reservation.space] -= reservation.nbytes * reservation.lasting
             reservation.nbytes = 0
-            self._changed.notify_all()
+            self._announce_room()
 
     @contextmanager
-    def lease(self, needs: Mapping[Allocator, int], deadline: float | None = None) -> Iterator[Scope]:
+    def lease(self, needs: Mapping[Allocator, int], control: Control | None = None) -> Iterator[Scope]:
         """A scope with this much room in its arenas. Waits only while other runs hold what it lacks."""
-        with self._changed:
-            while (scope := self._try_lease(needs)) is None:
-                if not self._changed.wait(None if deadline is None else deadline - time.monotonic()):
-                    raise DeadlineError("the deadline passed while the request waited for memory")
+        while True:
+            returns = self._returns
+            if scope := self._try_lease(needs):
+                break
+            self._wait_for_room(returns, control or Control())
         try:
             yield scope
         except BusyError:
@@ -108,32 +117,39 @@ class ScopePool:
                 self._release(scope)
 
     def allocate(self, allocator: Allocator, size: int) -> Chunk:
-        with self._changed:
-            self._claim(_budget_of(allocator.space), size)
-            try:
-                chunk = allocator.allocate(size)
-            except BusyError:
-                # The device has less than the budget says. What idle scopes hold may be enough.
-                self.trim()
-                chunk = allocator.allocate(size)
+        with self._room_for(allocator.space, size):
             self._arena_bytes[allocator.space] += size
             self._allocations += 1
-            return chunk
+        try:
+            with suppress(BusyError):
+                return allocator.allocate(size)
+            self.trim()  # The device has less than the budget says. What idle scopes hold may be enough.
+            return allocator.allocate(size)
+        except BaseException:
+            with self._changed:
+                self._arena_bytes[allocator.space] -= size
+            raise
 
     def free(self, allocator: Allocator, chunk: Chunk) -> None:
-        with self._changed:
-            self._arena_bytes[allocator.space] -= chunk.size
+        try:
             allocator.free(chunk)
+        finally:
+            with self._changed:
+                self._arena_bytes[allocator.space] -= chunk.size
 
     def trim(self, idle_for: float = 0.0) -> None:
         """Give back the memory of the scopes that have been idle this many seconds."""
-        with self._changed:
-            while self._idle and time.monotonic() - self._idle[0].idle_since >= idle_for:
-                self._idle.pop(0).free()
+        while True:
+            with self._changed:
+                if not self._idle or time.monotonic() - self._idle[0].idle_since < idle_for:
+                    return
+                self._evicted.add(scope := self._idle.pop(0))
+            self._free_evicted(scope)
 
-    def check_fits(self, needs: Mapping[Allocator, int]) -> None:
-        """Raise TooLargeError if no scope could ever have this much room."""
-        totals: dict[Space, int] = {}
+    def check_fits(self, needs: Mapping[Allocator, int], beside: int = 0) -> None:
+        """Raise TooLargeError if no scope could ever have this much room, with `beside` more bytes on the host."""
+        self._check_possible(Space.HOST, beside)
+        totals = {Space.HOST: beside}
         for allocator, size in needs.items():
             budget = _budget_of(allocator.space)
             totals[budget] = totals.get(budget, 0) + chunk_size(size)
@@ -150,7 +166,9 @@ class ScopePool:
         """A child has none of its parent's threads, so it takes back their scopes and never waits for their lock."""
 
         def in_child() -> None:
-            self._changed, self._trimmer = threading.Condition(), None
+            self._changed, self._growing, self._trimmer = threading.Condition(), threading.Lock(), None
+            for scope in list(self._evicted):
+                self._free_evicted(scope)
             for scope in list(self._leased):
                 scope.reset()
                 self._release(scope)
@@ -158,23 +176,48 @@ class ScopePool:
         os.register_at_fork(after_in_child=in_child)
 
     def _try_lease(self, needs: Mapping[Allocator, int]) -> Scope | None:
-        self.check_fits(needs)
-        if len(self._leased) >= self._max_scopes:
-            return None
-        recent = self._idle[::-1]
-        fitting = (each for each in recent if all(each.arenas[a].capacity >= size for a, size in needs.items()))
-        scope = next(fitting, recent[0] if recent else None) or Scope(self)
-        if recent:
-            self._idle.remove(scope)
-        try:
-            self._grow(scope, needs)
-        except BaseException as error:
-            scope.free()
-            if isinstance(error, BusyError) and self._leased:
+        with self._changed:
+            self.check_fits(needs)
+            if len(self._leased) >= self._max_scopes:
                 return None
-            raise
-        self._leased.add(scope)
+            recent = self._idle[::-1]
+            fitting = next((each for each in recent if each.has_room(needs)), None)
+            scope = fitting or (recent[0] if recent else Scope(self))
+            if recent:
+                self._idle.remove(scope)
+            self._leased.add(scope)
+        if fitting:
+            return scope
+        # One at a time: two scopes that each had half of what they need would refuse each other.
+        with self._growing:
+            returns = self._returns
+            try:
+                self._grow(scope, needs)
+            except BaseException as error:
+                scope.free()
+                with self._changed:
+                    self._leased.remove(scope)
+                    self._changed.notify_all()
+                    if isinstance(error, BusyError) and (self._leased or self._returns != returns):
+                        return None
+                raise
         return scope
+
+    def _wait_for_room(self, returns: int, control: Control) -> None:
+        with control.cancellation.calling(self._wake), self._changed:
+            while True:
+                control.check("the request waited for memory")
+                if self._returns != returns or not self._leased:
+                    return
+                self._changed.wait(min(control.seconds_left, threading.TIMEOUT_MAX))
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _announce_room(self) -> None:
+        self._returns += 1
+        self._changed.notify_all()
 
     def _grow(self, scope: Scope, needs: Mapping[Allocator, int]) -> None:
         try:
@@ -192,15 +235,15 @@ class ScopePool:
             self._leased.remove(scope)
             scope.idle_since = time.monotonic()
             self._idle.append(scope)
-            self._changed.notify_all()
+            self._announce_room()
             if self._trimmer is None:
                 self._trim_later()
 
     def _trim_later(self) -> None:
         def trim() -> None:
+            self.trim(IDLE_SECONDS)
             with self._changed:
                 self._trimmer = None
-                self.trim(IDLE_SECONDS)
                 if self._idle:
                     self._trim_later()
 
@@ -208,13 +251,31 @@ class ScopePool:
         self._trimmer.daemon = True
         self._trimmer.start()
 
-    def _claim(self, budget: Space, nbytes: int) -> None:
-        """Make room, by freeing idle scopes from the least recently used, or raise."""
-        self._check_possible(budget, nbytes)
-        while self._used(budget) + nbytes > self._limits[budget]:
-            if not self._idle:
-                raise BusyError(f"other requests hold the {describe_bytes(nbytes)} of {budget.value} memory needed")
-            self._idle.pop(0).free()
+    @contextmanager
+    def _room_for(self, space: Space, nbytes: int) -> Iterator[None]:
+        """Hold the lock once the budget has this much room. Idle scopes make way, the least recently used first."""
+        budget = _budget_of(space)
+        while True:
+            with self._changed:
+                self._check_possible(budget, nbytes)
+                if self._used(budget) + nbytes <= self._limits[budget]:
+                    yield
+                    return
+                if not self._idle and not self._evicted:
+                    raise BusyError(f"other requests hold the {describe_bytes(nbytes)} of {budget.value} memory needed")
+                if not self._idle:
+                    self._changed.wait()  # Another thread is freeing a scope.
+                    continue
+                self._evicted.add(scope := self._idle.pop(0))
+            self._free_evicted(scope)
+
+    def _free_evicted(self, scope: Scope) -> None:
+        try:
+            scope.free()
+        finally:
+            with self._changed:
+                self._evicted.remove(scope)
+                self._changed.notify_all()
 
     def _check_possible(self, budget: Space, nbytes: int) -> None:
         room = self._limits[budget] - self._lasting[budget]

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from oarlock.errors import DeadlineError, InputError
-from oarlock.ops.arrays import ArrayJoin, ArrayRead, ArrayWrite, TensorArray
+from oarlock.errors import InputError
+from oarlock.ops.arrays import ArrayJoin, ArrayRead, TensorArray
 from oarlock.ops.control import If, Scan, While
 from oarlock.program.builder import ReadSizes
 from oarlock.program.evaluation import Evaluator
@@ -18,42 +17,34 @@ from oarlock.runtime.binding import original, usable
 from oarlock.runtime.loop import Loop, empty_in
 from oarlock.runtime.memory import Region
 from oarlock.runtime.plan import DynamicStage, Plan, Segment, Sized
-from oarlock.runtime.pool import POOL
 from oarlock.runtime.scope import Scope
 from oarlock.runtime.steps import Label, Traffic
 
 Evaluations = dict[Segment, tuple[list[int], Sized]]
 """Each segment's last evaluation in this run, with the sizes it was for. It saves a loop from repeating InferShape."""
 
-_ARRAY_ITEM_OVERHEAD = 128
-_RESERVATION_STEP = 1 << 20
 _SECONDS_BETWEEN_PAUSES = 0.001
 
 
-class Run(ExitStack):
-    """Leaving it gives back the budget that its tensor arrays took."""
-
-    def __init__(
-        self, scope: Scope, traffic: Traffic, evaluations: Evaluations, deadline: float | None, max_steps: int
-    ) -> None:
-        super().__init__()
+class Run:
+    def __init__(self, scope: Scope, traffic: Traffic, evaluations: Evaluations) -> None:
         self.sizes: dict[Symbol, int] = {}
         self._scope, self._traffic, self._evaluations = scope, traffic, evaluations
-        self._deadline, self._max_steps = deadline, max_steps
+        self._control = traffic.stream.control
         self._arenas = scope.arenas
         self._on_host: dict[Value, Any] = {}
         self._on_device: dict[Value, int] = {}
-        self._steps = self._depth = self._spare_budget = 0
+        self._depth = 0
         self._last_pause = time.monotonic()
 
     def block(self, plan: Plan, arguments: Sequence[Any]) -> list[Any]:
-        self._check_deadline()
+        self._control.check()
         plan.parameters.bind(arguments, self._on_host, self.sizes)
         for stage in plan.stages:
             if isinstance(stage, Segment):
                 self._segment(stage)
             else:
-                self._check_deadline()
+                self._control.check()
                 self._dynamic(stage)
         return [original(self._held(value)) for value in plan.results]
 
@@ -108,8 +99,6 @@ class Run(ExitStack):
             operator = operator.with_sizes(
                 dict(zip(stage.sizes, stage.attributes(self.sizes), strict=True)).__getitem__
             )
-        if isinstance(operator, ArrayWrite):
-            self._charge(inputs[2].nbytes + _ARRAY_ITEM_OVERHEAD)
         try:
             results: Any = operator.reference(*inputs)
         except InputError as error:
@@ -147,9 +136,7 @@ class Run(ExitStack):
 
     def _step(self, stage: DynamicStage, loop: Loop, rows: Sequence[Array]) -> list[Any]:
         """Run a loop's block once, and return those of its results that are not carried."""
-        self._steps += 1
-        if self._steps > self._max_steps:
-            raise InputError(f"{stage.origin}: the model's loops passed the limit of {self._max_steps} steps")
+        self._control.count_step(stage.origin)
         self._let_others_run()
         self._traffic.synchronize()  # The step scope's pinned memory is about to be written again.
         outer, self._arenas = self._arenas, loop.next_scope()
@@ -168,17 +155,6 @@ class Run(ExitStack):
     def _without_rows(self, value: Value) -> Array:
         evaluate = Evaluator(value.shape)
         return np.empty(evaluate({symbol: self.sizes.get(symbol, 0) for symbol in evaluate.symbols}), value.dtype)
-
-    def _charge(self, nbytes: int) -> None:
-        if nbytes > self._spare_budget:
-            more = max(nbytes, _RESERVATION_STEP)
-            self._scope.array_bytes += more
-            self._spare_budget += self.enter_context(POOL.reserve(more)).nbytes
-        self._spare_budget -= nbytes
-
-    def _check_deadline(self) -> None:
-        if self._deadline is not None and time.monotonic() > self._deadline:
-            raise DeadlineError("the deadline passed while the model ran")
 
 
 def _is_true(condition: Any, stage: DynamicStage) -> bool:

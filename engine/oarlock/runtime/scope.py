@@ -1,6 +1,7 @@
 """A scope: the untyped memory and the streams that one run works in. It keeps buffers, never their contents."""
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -98,7 +99,10 @@ class Scope:
         self.step_scopes: list[Arenas] = []
         self.idle_since = 0.0
         self.array_bytes = 0
-        """What the run's tensor arrays hold, outside the arenas."""
+        """What the run has asked for outside the arenas: NumPy's temporaries, tensor arrays and the outputs."""
+
+    def has_room(self, needs: Mapping[Allocator, int]) -> bool:
+        return all(self.arenas[allocator].capacity >= size for allocator, size in needs.items())
 
     def step_pair(self, depth: int) -> list[Arenas]:
         """A loop's two step scopes. A step reads what the last one left in the other, however many there are."""

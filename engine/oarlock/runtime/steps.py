@@ -98,6 +98,7 @@ class LaunchList:
         if traffic.observer is None:
             return self._launch(context, 0, len(self.offsets))
         for index, label in enumerate(self.labels):
+            traffic.stream.control.check()
             start = time.perf_counter()
             self._launch(context, index, 1)
             traffic.stream.synchronize()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
+from oarlock.runtime.control import Control
+
 
 class Stream:
     """A queue of work. It belongs to a scope, so one thread uses it at a time, but any thread may."""
@@ -11,11 +13,18 @@ class Stream:
     status_address: int = 0
     """A word in which kernels that cannot return a status leave one."""
 
-    def begin(self, threads: int | None) -> None:
+    control: Control
+    """The current run's."""
+
+    def begin(self, threads: int | None, control: Control) -> None:
         """A run starts on the calling thread. `threads` caps its share of the kernel pool."""
+        self.control = control
 
     def launch(self, address: int, count: int) -> int | None:
-        """Run or enqueue `count` launch records. Return the index of one that met an index out of range."""
+        """Run or enqueue `count` launch records. Return the index of one that met an index out of range.
+
+        It stops between two launches if `control` says so, and raises `control.reason()`.
+        """
         raise NotImplementedError
 
     def upload(self, device: int, staging: int, nbytes: int) -> None:

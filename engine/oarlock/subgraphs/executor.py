@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from oarlock.errors import InputError, ModelError
-from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome
+from oarlock.executor import Call, Executor, Outcome
 from oarlock.formats.config import Config
 from oarlock.passes.pipeline import PassReport
 from oarlock.planning.backend import Backend
@@ -16,7 +17,6 @@ from oarlock.program.graph import Program
 from oarlock.program.values import Array
 from oarlock.runtime.checks import Checks
 from oarlock.runtime.pool import POOL, Reservation
-from oarlock.runtime.steps import Observer
 from oarlock.subgraphs.delegation import Build, Delegation
 from oarlock.subgraphs.ranges import corners, declared_ranges, input_ranges
 from oarlock.subgraphs.session import Session, provider_for, require_provider
@@ -71,16 +71,10 @@ class EngineExecutor(Executor):
             return self._delegated.prepare(inputs)
         return replace(call, out_of_range=True)
 
-    def execute(
-        self,
-        call: Call,
-        deadline: float | None = None,
-        max_loop_steps: int = MAX_LOOP_STEPS,
-        observer: Observer | None = None,
-    ) -> Outcome:
+    def execute(self, call: Call, *arguments: Any, **options: Any) -> Outcome:
         if self._delegated and not call.out_of_range:
-            return self._delegated.execute(call, deadline, max_loop_steps, observer)
-        return replace(super().execute(call, deadline, max_loop_steps, observer), out_of_range=True)
+            return self._delegated.execute(call, *arguments, **options)
+        return replace(super().execute(call, *arguments, **options), out_of_range=True)
 
     def close(self) -> None:
         super().close()

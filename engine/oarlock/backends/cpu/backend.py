@@ -1,7 +1,5 @@
 """The backend and its stream, which runs a launch list at once on the calling thread and the pool's idle ones."""
 
-import ctypes
-
 from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy
@@ -10,6 +8,7 @@ from oarlock.backends.cpu.threads import thread_count
 from oarlock.errors import BusyError, InputError
 from oarlock.planning.backend import Backend
 from oarlock.planning.launching import Kernels, View
+from oarlock.runtime.control import STOPPED, Control
 from oarlock.runtime.stream import Stream
 
 _NAMES = {"portable": "portable", "avx2": "AVX2", "avx512": "AVX-512"}
@@ -23,21 +22,20 @@ _ERRORS = {
 
 
 class CpuStream(Stream):
-    def __init__(self) -> None:
-        self._thread_cap = 1
-        self._failed = ctypes.c_int64()
-
-    def begin(self, threads: int | None) -> None:
+    def begin(self, threads: int | None, control: Control) -> None:
+        super().begin(threads, control)
         most = thread_count()
         self._thread_cap = min(threads or most, most)
 
     def launch(self, address: int, count: int) -> int | None:
-        if not (status := library.runner()(address, count, self._thread_cap, self._failed)):
+        if not (status := library.runner()(address, count, self._thread_cap, self.control)):
             return None
+        if status == STOPPED:
+            raise self.control.reason()
         if status in _ERRORS:
             error, message = _ERRORS[status]
             raise error(message)
-        return self._failed.value
+        return self.control.failed_record
 
 
 class CpuBackend(Backend):

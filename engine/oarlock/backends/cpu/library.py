@@ -7,10 +7,11 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from oarlock.backends.native import library
 from oarlock.errors import DeviceError
 from oarlock.planning.launching import Kernels
 from oarlock.planning.structs import Header
+from oarlock.runtime.control import Control
+from oarlock.runtime.native import library
 
 FORCING_VARIABLE = "_OARLOCK_INSTRUCTION_SET"
 """Lets tests run a slower build than the processor allows. It is read whenever a model is loaded."""
@@ -46,7 +47,7 @@ def launch(kernels: Kernels, name: str, struct: str, fields: Mapping[str, Any]) 
 
 @cache
 def runner() -> Any:
-    """Runs a launch list. It takes the records' address and number, a thread cap, and where to say which failed."""
+    """Runs a launch list. It takes the records' address and number, a thread cap, and a Control."""
     run = library().oarlock_run_on_cpu
-    run.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.POINTER(ctypes.c_int64)]
+    run.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.POINTER(Control)]
     return run

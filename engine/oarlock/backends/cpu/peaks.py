@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.backends.cpu import library
 from oarlock.backends.cpu.threads import thread_count
+from oarlock.runtime.control import Control
 
 _COPIED_FLOATS = 1 << 24  # 64 MiB each way, which is more than a cache holds
 _REPEATS = 5
@@ -38,6 +39,6 @@ def _seconds(kernel: str, struct: str, fields: Mapping[str, Any], threads: int) 
     times = []
     for _ in range(_REPEATS):
         start = time.perf_counter()
-        library.runner()(record.ctypes.data, 1, threads, ctypes.c_int64())
+        library.runner()(record.ctypes.data, 1, threads, Control())
         times.append(time.perf_counter() - start)
     return min(times)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from oarlock.backends.native import library
+from oarlock.runtime.native import library
 
 _count: int | None = None
 

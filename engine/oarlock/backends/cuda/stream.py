@@ -8,8 +8,9 @@ from typing import Any
 
 from oarlock.backends.cuda.compiler import header
 from oarlock.backends.cuda.gpu import Gpu
-from oarlock.backends.native import library
 from oarlock.errors import DeviceError, InputError
+from oarlock.runtime.control import STOPPED, Control
+from oarlock.runtime.native import library
 from oarlock.runtime.stream import Stream
 
 _COMPLAINTS = {
@@ -39,12 +40,15 @@ class CudaStream(Stream):
             weakref.finalize(self, release, gpu, resources.pop_all()).atexit = False
         self._status = ctypes.c_int64.from_address(self.status_address)
 
-    def begin(self, threads: int | None) -> None:
+    def begin(self, threads: int | None, control: Control) -> None:
+        super().begin(threads, control)
         self._seconds, self._status.value = 0.0, 0
 
     def launch(self, address: int, count: int) -> None:
         with self.queueing():
-            status = library().oarlock_run(address, count, self._gpu.launch_address, self.handle, ctypes.c_int64())
+            status = library().oarlock_run(address, count, self._gpu.launch_address, self.handle, self.control)
+            if status == STOPPED:
+                raise self.control.reason()
             self._gpu.driver.check_status(status)
 
     def upload(self, device: int, staging: int, nbytes: int) -> None:

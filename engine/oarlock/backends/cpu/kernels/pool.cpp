@@ -281,15 +281,14 @@ void Team::run(int64_t count, Work work, const void* closure) {
 OARLOCK_EXPORT void oarlock_set_thread_count(int count) { thread_count = std::max(count, 1); }
 
 // Runs a launch list of CPU kernels on at most `thread_cap` threads.
-OARLOCK_EXPORT int oarlock_run_on_cpu(const int64_t* words, int64_t record_count, int thread_cap,
-                                      int64_t* failed_record) {
+OARLOCK_EXPORT int oarlock_run_on_cpu(const int64_t* words, int64_t record_count, int thread_cap, Control* control) {
   pool->start_workers(thread_count - 1);
   float* workspace = pool->borrow_workspace();
   if (!workspace) return kOutOfMemory;
   const FlushDenormals flush;
   Team team(std::clamp(std::min<int>(thread_cap, thread_count), 1, kMaxParticipants), workspace);
   ++pool->computing;
-  const int status = oarlock_run(words, record_count, launch_on_cpu, &team, failed_record);
+  const int status = oarlock_run(words, record_count, launch_on_cpu, &team, control);
   --pool->computing;
   pool->return_workspace(workspace);
   return status;
