@@ -96,7 +96,7 @@ def optimize(program: Program, backend: Backend, reports: list[PassReport] | Non
         return isinstance(op.operator, External) or launchers.find(op) is not None
 
     placement = placing(has_kernel, remote=backend.space is Space.DEVICE)
-    return run_passes(program, optimizations(backend.passes, placement), reports)
+    return run_passes(program, optimizations(has_kernel, backend.passes, placement), reports)
 
 
 def example_inputs(executor: Executor, shapes: dict[str, tuple[int, ...]] | None = None) -> dict[str, Array]:

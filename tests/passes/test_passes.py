@@ -11,12 +11,14 @@ from oarlock.ops.normalization import BatchNorm, Dropout
 from oarlock.ops.resize import Resize
 from oarlock.ops.unsupported import Unsupported
 from oarlock.passes.channels_last import channels_last
-from oarlock.passes.pipeline import FUSIONS, REQUIRED, run_passes
+from oarlock.passes.pipeline import REQUIRED, fusions, run_passes
 from oarlock.passes.placement import placing
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.values import FLOAT32, INT64, constant
 from oarlock.program.verify import MalformedProgramError
+
+FUSIONS = fusions(lambda op: True)
 
 
 @pytest.fixture
@@ -101,7 +103,7 @@ def test_pruning_keeps_an_op_whose_size_alone_is_used(b):
     filled = b.emit(
         Expand(b.sizes(b.emit(Binary("add"), b.emit(Expand((2,)), b.input("n", INT64, [])), constant(1)))), ones()
     )
-    assert kinds(optimized(b, filled)) == ["Expand", "Binary", "ReadSizes", "Expand"]
+    assert kinds(optimized(b, filled)) == ["Binary", "Expand", "ReadSizes", "Expand"]
 
 
 def test_a_loop_loses_what_it_carries_for_nobody_and_enters_test_mode(b):

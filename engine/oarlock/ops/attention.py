@@ -25,14 +25,14 @@ class Attention(Operator):
 
     scale: float = 1.0
 
-    def scores(self, inputs: Sequence[Type], rules: Rules | None = None) -> Shape:
+    def scores(self, inputs: Sequence[Type]) -> Shape:
         """[..., M, N], with all the leading axes of the output."""
-        (queries, keys, values, *biases), rules = inputs, rules or Rules()
-        shape = rules.broadcast(MatMul().infer(rules, queries, keys).shape, *(bias.shape for bias in biases))
-        return (*rules.broadcast(shape[:-2], values.shape[:-2]), *shape[-2:])
+        return (*self.infer(Rules(), *inputs).shape[:-1], inputs[2].shape[-2])
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
-        return MatMul().infer(rules, Type(inputs[0].dtype, self.scores(inputs, rules)), inputs[2])
+        queries, keys, values, *biases = inputs
+        shape = rules.broadcast(MatMul().infer(rules, queries, keys).shape, *(bias.shape for bias in biases))
+        return MatMul().infer(rules, Type(queries.dtype, shape), values)
 
     def reference(self, *inputs: Array) -> Array:
         queries, keys, values, *biases = inputs

@@ -2,18 +2,28 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, update_wrapper
 
 from oarlock.ops.unsupported import Unsupported
-from oarlock.passes import Pass
+from oarlock.passes import HasKernel, Pass
 from oarlock.passes.channels_last import channels_last
 from oarlock.passes.fold_affines import fold_affines
 from oarlock.passes.fold_constants import fold_constants
+from oarlock.passes.fold_gates import factor_gates, fold_gates
 from oarlock.passes.free_ranks import free_ranks
+from oarlock.passes.fuse_attention import fuse_attention
+from oarlock.passes.fuse_chains import fuse_chains
 from oarlock.passes.fuse_epilogues import fuse_epilogues
+from oarlock.passes.fuse_layer_norms import fuse_layer_norms
+from oarlock.passes.fuse_pixels import fuse_pixels
+from oarlock.passes.fuse_pyramids import fuse_pyramids
 from oarlock.passes.fuse_resizes import fuse_resizes
+from oarlock.passes.merge_duplicates import merge_duplicates
+from oarlock.passes.pool_early import pool_early
 from oarlock.passes.prune import prune
+from oarlock.passes.shrink_broadcasts import shrink_broadcasts
 from oarlock.passes.simplify import simplify
 from oarlock.passes.test_mode import test_mode
 from oarlock.program.graph import Op, Program
@@ -21,9 +31,6 @@ from oarlock.program.verify import MalformedProgramError, verify
 
 REQUIRED: Sequence[Pass] = (prune, test_mode, free_ranks)
 """What any backend needs. Pruning comes first, because a training program's other ops are unsupported."""
-
-FUSIONS: Sequence[Pass] = (fold_constants, simplify, fold_affines, fuse_epilogues, fuse_resizes)
-"""Weights must be constants before anything is folded into them, and biases folded before activations are fused."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +41,23 @@ class PassReport:
     seconds: float
 
 
-def optimizations(own: Sequence[Pass], placement: Pass) -> Sequence[Pass]:
-    """What follows the required passes on a backend with kernels, whose `own` passes see the shared fusions done."""
-    return (*FUSIONS, *own, channels_last, placement)
+def fusions(has_kernel: HasKernel) -> Sequence[Pass]:
+    """Weights must be constants before anything is folded into them, and biases folded before activations are fused."""
+    tidying = (fold_constants, shrink_broadcasts, simplify, prune, merge_duplicates)
+    products = (*_given(has_kernel, fuse_attention), factor_gates, fold_affines, fuse_epilogues)
+    return (*tidying, *products, fuse_resizes, pool_early, *_given(has_kernel, fold_gates, fuse_pyramids, fuse_pixels))
+
+
+def optimizations(has_kernel: HasKernel, own: Sequence[Pass], placement: Pass) -> Sequence[Pass]:
+    """What follows the required passes on a backend with kernels.
+
+    Its `own` passes see the shared fusions done. Chains come later still, to take up the casts of a low precision.
+    """
+    return (*fusions(has_kernel), *own, *_given(has_kernel, fuse_layer_norms, fuse_chains), channels_last, placement)
+
+
+def _given(has_kernel: HasKernel, *passes: Callable[..., Program]) -> list[Pass]:
+    return [update_wrapper(partial(each, has_kernel=has_kernel), each) for each in passes]
 
 
 def run_passes(program: Program, passes: Sequence[Pass], reports: list[PassReport] | None = None) -> Program:

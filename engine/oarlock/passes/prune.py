@@ -19,7 +19,7 @@ def prune(program: Program) -> Program:
     if program.optional_inputs:
         used = {value.name.removesuffix(".lod") for value in body.parameters if _is_needed(value, body.symbols, needed)}
         body = _keep_parameters(body, [value for value in body.parameters if value.name.removesuffix(".lod") in used])
-    return replace(program, body=body)
+    return replace(program, body=body, optional_inputs=False)
 
 
 def _prune_block(block: Block, results: Sequence[Value]) -> tuple[Block, Needed]:

@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
+from oarlock.passes import HasKernel
 from oarlock.program.builder import make_op
 from oarlock.program.graph import Block, Op, Origin, Program
-from oarlock.program.operator import Operator
+from oarlock.program.operator import Alias, Operator
 from oarlock.program.rules import Guard
 from oarlock.program.values import Value
 
 
 class Rewriter:
-    """A rule changes the current op through at most one of `forward`, `replace` and `swap`."""
+    """A rule changes the current op through at most one of `forward`, `replace`, `fuse`, `splice` and `swap`."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, has_kernel: HasKernel) -> None:
+        self._has_kernel = has_kernel
         self._ops: dict[Op, None] = {}
         self._producers: dict[Value, Op] = {}
         self._uses: Counter[Value] = block.uses.copy()
@@ -27,6 +30,11 @@ class Rewriter:
         """The op that makes the value, if nothing but the current op reads it."""
         op = self._producers.get(value)
         return op if op and len(op.outputs) == 1 and self._uses[value] == 1 else None
+
+    def is_first_reader(self, op: Op, value: Value) -> bool:
+        """Whether no op between the value's producer and the current op reads it."""
+        since = takewhile(lambda each: each is not self._producers[value], reversed(self._ops))
+        return not any(value in each.reads for each in since if each is not op)
 
     def forward(self, op: Op, values: Sequence[Value]) -> None:
         """Drop the op, and have its readers read these instead."""
@@ -43,18 +51,24 @@ class Rewriter:
         absorbed: Sequence[Op] = (),
         origin: Origin | None = None,
     ) -> None:
-        """Make the op's outputs with another operator, which also does the work of the `absorbed` ops.
+        """Make the op's outputs with another operator, which also does the work of the `absorbed` ops."""
+        self._exchange([*absorbed, op], [make_op(operator, inputs, origin or op.origin, op.outputs)])
 
-        The new op inherits their guards, so that a refusal is worded as it would have been before.
-        """
-        made = make_op(operator, inputs, origin or op.origin, op.outputs)
-        inherited = [guard for each in (*absorbed, op) for guard in each.guards]
-        known = {guard.condition for guard in inherited}
-        guards = (*inherited, *(guard for guard in made.guards if guard.condition not in known))
-        for each in (*absorbed, op):
-            self._remove(each)
-        self._uses.update(made.reads)
-        self._add(replace(made, guards=guards))
+    def fuse(
+        self, op: Op, operator: Operator, inputs: Sequence[Value], absorbed: Sequence[Op], also: Sequence[Value] = ()
+    ) -> bool:
+        """As `replace`, if the backend has a kernel for the result. `also` are absorbed outputs that it still makes."""
+        return self.splice(op, [make_op(operator, inputs, op.origin)], absorbed, also)
+
+    def splice(self, op: Op, ops: Sequence[Op], absorbed: Sequence[Op] = (), also: Sequence[Value] = ()) -> bool:
+        """As `fuse`, with several new ops. The last one makes the outputs, and must infer exactly their types."""
+        outputs = (*op.outputs, *also)
+        if [value.type for value in ops[-1].outputs] != [value.type for value in outputs]:
+            return False
+        if not all(isinstance(each.operator, Alias) or self._has_kernel(each) for each in ops):
+            return False
+        self._exchange([*absorbed, op], [*ops[:-1], replace(ops[-1], outputs=outputs)])
+        return True
 
     def insert(self, op: Op, operator: Operator, inputs: Sequence[Value], guards: Sequence[Guard] = ()) -> Op:
         """Add an op whose outputs the replacement of `op` will read. It checks `guards` before its own."""
@@ -70,6 +84,17 @@ class Rewriter:
         self._uses.update(inputs)
         self._add(replace(op, operator=operator, inputs=tuple(inputs), guards=()))
 
+    def _exchange(self, old: Sequence[Op], new: Sequence[Op]) -> None:
+        """The first new op inherits the old guards, so that a refusal is worded as it would have been before."""
+        inherited = [guard for op in old for guard in op.guards]
+        known = {guard.condition for guard in inherited}
+        own = [guard for guard in new[0].guards if guard.condition not in known]
+        for op in old:
+            self._remove(op)
+        for op in (replace(new[0], guards=(*inherited, *own)), *new[1:]):
+            self._uses.update(op.reads)
+            self._add(op)
+
     def _add(self, op: Op) -> None:
         self._ops[op] = None
         self._producers |= dict.fromkeys(op.outputs, op)
@@ -82,9 +107,9 @@ class Rewriter:
 Rule = Callable[[Rewriter, Op], None]
 
 
-def rewrite(program: Program, rule: Rule) -> Program:
+def rewrite(program: Program, rule: Rule, has_kernel: HasKernel = lambda op: True) -> Program:
     def rewrite_block(block: Block) -> Block:
-        rewriter = Rewriter(block)
+        rewriter = Rewriter(block, has_kernel)
         for old in block.ops:
             op = old.substitute(rewriter._forwarded)
             if op.blocks:

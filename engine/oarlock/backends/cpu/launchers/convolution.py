@@ -13,6 +13,7 @@ from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.operators import Convs
 from oarlock.backends.fields import Fields
 from oarlock.ops.convolution import Conv, ConvTranspose
+from oarlock.ops.gates import GatedConv
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.rules import Rules
@@ -34,6 +35,11 @@ def has_kernel(op: Op) -> bool:
     return base.all_float32(op) and weights is not None and weights.ndim <= 4 and weights[0].size <= MAX_DEPTH
 
 
+def is_thin(weights: Array) -> bool:
+    """Whether a convolution has one output channel, and so is better done as the sum of a depthwise one."""
+    return len(weights) == 1 and weights.shape[1] >= 16 and weights[0, 0].size >= 9
+
+
 def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
     outputs, inputs, *size = weights.shape
     if conv.groups > 1:
@@ -52,6 +58,17 @@ def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
 @LAUNCHERS.register(Conv, when=has_kernel)
 def _conv(kernels: Kernels, op: Op, operator: Conv) -> None:
     _convs(kernels, op, Convs((operator,)))
+
+
+def _can_gate(op: Op) -> bool:
+    conv, weights = op.operator, op.inputs[1].data
+    assert isinstance(conv, Conv) and weights is not None
+    return has_kernel(op) and algorithm(conv, weights) != "depthwise" and not is_thin(weights)
+
+
+@LAUNCHERS.register(GatedConv, when=_can_gate)
+def _gated_conv(kernels: Kernels, op: Op, operator: GatedConv) -> None:
+    _convs(kernels, op, Convs((Conv(**vars(operator)),), gated=True))
 
 
 @LAUNCHERS.register(Convs)

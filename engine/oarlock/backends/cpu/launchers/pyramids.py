@@ -3,14 +3,29 @@
 from oarlock.backends import fields
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
-from oarlock.backends.cpu.launchers.convolution import launch_chain, stage
+from oarlock.backends.cpu.launchers.convolution import is_thin, launch_chain, stage
 from oarlock.backends.cpu.launchers.pictures import resizing
 from oarlock.ops.pyramids import PyramidConv
 from oarlock.planning.launching import Kernels
 from oarlock.program.graph import Op
+from oarlock.program.sizes import hint
+
+_MAX_LEVELS = 4
+_MAX_WEIGHTS = 40_000  # Every tile reads them all.
+_MAX_CHANNELS = 256
 
 
-@LAUNCHERS.register(PyramidConv)
+def _fits_tiles(op: Op) -> bool:
+    pyramid, weights = op.operator, op.inputs[0].data
+    assert isinstance(pyramid, PyramidConv) and weights is not None
+    conv, lateral_weights = pyramid.conv, hint(op.inputs[-2].type.count) if pyramid.lateral else 0
+    plain = conv.groups == 1 and conv.strides == conv.dilations == (1, 1) and not is_thin(weights)
+    small = max(weights.size, lateral_weights) <= _MAX_WEIGHTS and weights.shape[1] <= _MAX_CHANNELS
+    resizable = len(pyramid.resizes) <= _MAX_LEVELS and all(resize.mode != "cubic" for resize in pyramid.resizes)
+    return plain and small and resizable and max(weights.shape[2:]) <= 3
+
+
+@LAUNCHERS.register(PyramidConv, when=_fits_tiles)
 def _pyramid_conv(kernels: Kernels, op: Op, pyramid: PyramidConv) -> None:
     joined = pyramid.joined([value.type for value in op.inputs]).shape
     resizes = [

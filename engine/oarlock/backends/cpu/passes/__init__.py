@@ -1,10 +1,7 @@
 """The passes that only this backend runs, in order. Chains are formed last, from the convolutions that are left."""
 
 from oarlock.backends.cpu.passes.chain_convs import chain_convs
-from oarlock.backends.cpu.passes.fold_gates import fold_gates
-from oarlock.backends.cpu.passes.fuse_pyramids import fuse_pyramids
 from oarlock.backends.cpu.passes.pad_nms import pad_nms
-from oarlock.backends.cpu.passes.pool_early import pool_early
 from oarlock.backends.cpu.passes.widen_thin_convs import widen_thin_convs
 
-PASSES = (pad_nms, widen_thin_convs, pool_early, fold_gates, fuse_pyramids, chain_convs)
+PASSES = (pad_nms, widen_thin_convs, chain_convs)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oarlock.backends.cpu.launchers.convolution import has_kernel
+from oarlock.backends.cpu.launchers.convolution import has_kernel, is_thin
 from oarlock.backends.cpu.passes.convs import as_convs, unpadded
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.epilogue import Epilogue
@@ -31,8 +31,8 @@ def _sum_depthwise(rewriter: Rewriter, op: Op, conv: Conv) -> None:
     """One output channel is the sum of the channels of a depthwise convolution."""
     x, weights, *residual = op.inputs
     assert weights.data is not None
-    outputs, channels, height, width = weights.data.shape
-    if outputs == 1 and channels >= _VECTOR and height * width >= 9:
+    if is_thin(weights.data):
+        channels = weights.data.shape[1]
         depthwise = replace(conv, groups=channels, epilogue=Epilogue())
         terms = rewriter.insert(op, depthwise, [x, constant(weights.data.swapaxes(0, 1))], op.guards).output
         rewriter.replace(

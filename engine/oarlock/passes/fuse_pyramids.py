@@ -5,21 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.backends.cpu.launchers.pictures import can_resize
-from oarlock.backends.cpu.passes.convs import as_convs, gating, is_pointwise
 from oarlock.ops.convolution import Conv
-from oarlock.ops.gates import GatedResize
 from oarlock.ops.movement import Concat
 from oarlock.ops.pyramids import PyramidConv
 from oarlock.ops.resize import Resize
+from oarlock.passes import HasKernel
+from oarlock.passes.pictures import gating, plain_conv, pointwise_conv
 from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.graph import Op, Program
 from oarlock.program.sizes import hint
 from oarlock.program.values import FLOAT32, Value, constant
-
-_MAX_LEVELS = 4
-_MAX_WEIGHTS = 40_000  # Every tile reads them all.
-_MAX_CHANNELS = 256
 
 
 class _Level(NamedTuple):
@@ -29,21 +24,15 @@ class _Level(NamedTuple):
     absorbed: list[Op]
 
 
-def fuse_pyramids(program: Program) -> Program:
-    return rewrite(program, _rule)
+def fuse_pyramids(program: Program, has_kernel: HasKernel) -> Program:
+    return rewrite(program, _rule, has_kernel)
 
 
 def _rule(rewriter: Rewriter, op: Op) -> None:
-    conv = op.operator
-    if not (isinstance(conv, Conv) and as_convs(op) and (before := rewriter.sole_producer(op.inputs[0]))):
-        return
-    weights = op.inputs[1].data
-    assert weights is not None
-    plain = conv.groups == 1 and conv.strides == conv.dilations == (1, 1) and not conv.epilogue.residual
-    if not plain or weights.size > _MAX_WEIGHTS or weights.shape[1] > _MAX_CHANNELS or max(weights.shape[2:]) > 3:
+    if not (conv := plain_conv(op)) or conv.epilogue.residual or not (before := rewriter.sole_producer(op.inputs[0])):
         return
     lateral, extra, absorbed = None, [], []
-    if before.operator == Concat(1) and len(before.inputs) <= _MAX_LEVELS:
+    if before.operator == Concat(1):
         # A level that is neither resized nor gated is better written straight into the concatenation.
         makers = [rewriter.sole_producer(value) for value in before.inputs]
         if not all(
@@ -64,11 +53,13 @@ def _rule(rewriter: Rewriter, op: Op) -> None:
     inputs = [op.inputs[1], *(value for level in levels for value in (level.picture, level.gate)), *extra]
     fixed_channels = all(isinstance(level.picture.shape[1], int) for level in levels)
     if fixed_channels and fused.joined([value.type for value in inputs]) == before.output.type:
-        rewriter.replace(op, fused, inputs, [*(each for level in levels for each in level.absorbed), *absorbed])
+        rewriter.fuse(op, fused, inputs, [*(each for level in levels for each in level.absorbed), *absorbed])
 
 
 def _is_resize(op: Op) -> bool:
-    return type(op.operator) in (Resize, GatedResize) and can_resize(op)
+    """An addend must not stretch the result."""
+    resize = op.operator
+    return isinstance(resize, Resize) and op.output.shape == (*op.inputs[0].shape[:2], *resize.size)
 
 
 def _level(rewriter: Rewriter, value: Value) -> _Level:
@@ -81,10 +72,7 @@ def _level(rewriter: Rewriter, value: Value) -> _Level:
 
 
 def _as_lateral(op: Op, total: Value) -> Conv | None:
-    conv = op.operator
-    if not (isinstance(conv, Conv) and as_convs(op) and is_pointwise(op)) or conv.epilogue.residual:
-        return None
-    return conv if op.output.shape[1] == total.shape[1] and hint(op.inputs[1].type.count) <= _MAX_WEIGHTS else None
+    return pointwise_conv(op) if op.outputs[0].shape[1:2] == total.shape[1:2] else None
 
 
 def _no_gate(picture: Value) -> Value:
