@@ -6,7 +6,7 @@ NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: test-deploy lint-chart manifests bare bench-gpu test-gpu conformance bench serve test test-full lint lock
+.PHONY: dist test-dist test-deploy lint-chart manifests bare bench-gpu test-gpu conformance bench serve test test-full lint lock
 
 serve: .venv/installed
 	$(BIN)/oarlock serve $(ARGS)
@@ -19,6 +19,16 @@ test-full: .venv/installed-dev .tools/helm/installed .tools/cluster/installed .v
 
 test-deploy: .venv/installed-dev .tools/helm/installed .tools/cluster/installed
 	$(BIN)/pytest tests/deploy $(ARGS)
+
+# With the parts of the C++ library that it uses linked in, the wheel runs on older systems than the one that built it.
+dist: .venv-dist/installed
+	rm -rf build/wheel dist/oarlock-*.whl
+	LDFLAGS="$(LDFLAGS) -static-libstdc++ -Wl,--exclude-libs,ALL,--gc-sections" PIP_CONSTRAINT=requirements.lock \
+		.venv-dist/bin/pip wheel --quiet --no-deps --wheel-dir build/wheel/plain --config-settings build-dir=build/wheel .
+	PATH="$(CURDIR)/.venv-dist/bin:$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/plain/*.whl
+
+test-dist: dist .venv/installed-dev
+	OARLOCK_TEST_WHEEL=$$(ls dist/oarlock-*.whl) $(BIN)/pytest tests/deploy/test_wheel.py $(ARGS)
 
 lint-chart: .tools/helm/installed
 	$(HELM) lint --strict $(CHART)
@@ -71,6 +81,11 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml requirements.lock $(NATIVE) | $(BIN)/pip
 	$(INSTALL) '.[dev]' --config-settings build-dir=build/native
 	touch .venv/installed $@
+
+.venv-dist/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile auditwheel==6.8.2 patchelf==0.19.3.0
+	touch $@
 
 # Paddle 2 and Paddle 3 cannot share an environment, and each opens models that the other cannot.
 .venv-bench/installed: benchmarks/harness/peers.txt
