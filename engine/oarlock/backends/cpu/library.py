@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from oarlock.errors import DeviceError
@@ -16,8 +16,9 @@ from oarlock.runtime.native import library
 FORCING_VARIABLE = "_OARLOCK_INSTRUCTION_SET"
 """Lets tests run a slower build than the processor allows. It is read whenever a model is loaded."""
 
-_SOURCES = files("oarlock.backends")
-HEADER = Header(*((_SOURCES / name).read_text() for name in ("arguments.h", "cpu/kernels/arguments.h")))
+_KERNELS = Path(__file__).with_name("kernels")
+_HEADERS = _KERNELS.parents[1] / "arguments.h", _KERNELS / "arguments.h", *sorted(_KERNELS.glob("*_arguments.h"))
+HEADER = Header(*(path.read_text("utf-8") for path in _HEADERS))
 enumerator, has_enumerator = HEADER.enumerator, HEADER.has_enumerator
 
 

@@ -1,6 +1,7 @@
 """One module for each family of ops. Importing it registers its launchers."""
 
 from oarlock.backends.cpu.launchers import (
+    attention,
     convolution,
     elementwise,
     indexing,
@@ -17,6 +18,7 @@ from oarlock.backends.cpu.launchers.base import LAUNCHERS
 
 __all__ = [
     "LAUNCHERS",
+    "attention",
     "convolution",
     "elementwise",
     "indexing",

@@ -7,10 +7,11 @@ from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy, output_order
-from oarlock.ops.normalization import LayerNorm
+from oarlock.ops.normalization import AddLayerNorm, LayerNorm
 from oarlock.ops.reduction import Reduce, Softmax
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
+from oarlock.program.layout import row_major
 
 _COMBINATIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
 
@@ -64,3 +65,19 @@ def _layer_norm(kernels: Kernels, op: Op, operator: LayerNorm) -> None:
     output = kernels.write(op.output, tuple(range(op.output.rank)), "pitched")
     vectors = {"scale": scale.address, "bias": bias.address}
     _along(kernels, "layer_norm", source, output, op.output.rank - 1, epsilon=float(operator.epsilon), **vectors)
+
+
+@LAUNCHERS.register(AddLayerNorm, when=base.all_float32)
+def _add_layer_norm(kernels: Kernels, op: Op, operator: AddLayerNorm) -> None:
+    source, scale, bias, addend = (fields.read_rows(kernels, value) for value in op.inputs)
+    order = row_major(len(source.shape))
+    output, total = (kernels.write(value, order, "pitched") for value in op.outputs)
+    shape, tensors = base.walk([output, total, source, addend], order[:-1])
+    arguments = dict(zip(("output", "sum", "input", "addend"), tensors, strict=True)) | {
+        "shape": shape,
+        "length": source.shape[-1],
+        "scale": scale.address,
+        "bias": bias.address,
+        "epsilon": float(operator.epsilon),
+    }
+    library.launch(kernels, "add_layer_norm", "AddLayerNormArguments", arguments)
