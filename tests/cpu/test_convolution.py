@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from oarlock.backends.cpu.launchers.convolution import algorithm
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.elementwise import ACTIVATIONS, Binary, Unary
 from oarlock.ops.linear import MatMul
@@ -32,6 +33,11 @@ WINOGRAD = 3e-4
         (20, 1, {"size": 5}),
         (18, 24, {"size": 3}),
         (9, 83, {"size": 3, "pad": 2}),
+        (9, 20, {"size": 3, "dilation": 3, "pad": 3}),
+        (18, 24, {"size": 5}),
+        (8, 9, {"size": 5, "dilation": 2, "pad": 5}),
+        (11, 17, {"size": 5, "stride": 2}),
+        (9, 24, {"size": 9}),
         *((35, 35, {"groups": 35, "size": size, "stride": stride}) for size in (3, 5) for stride in (1, 2)),
         (16, 16, {"groups": 16, "size": 3, "pad": 4}),
         (7, 7, {"groups": 7, "size": 7, "stride": 3, "dilation": 2, "pad": 6}),
@@ -46,6 +52,26 @@ def test_each_algorithm_with_a_whole_epilogue_between_views(inputs, outputs, opt
     y = case.emit(Binary("add"), case.emit(Binary("mul"), y, case.weights(outputs, 1, 1)), plain)
     z = case.emit(Unary("relu"), case.emit(Binary("add"), case.conv(x, inputs, outputs, **options), y))
     assert "Binary" not in case.check(case.emit(Concat(1), z, y, plain), tolerance=WINOGRAD)
+
+
+@pytest.mark.parametrize(
+    ("size", "strides", "dilations", "kernel"),
+    [
+        ((3, 3), (1, 1), (16, 2), "winograd_3x3"),
+        ((3, 5), (1, 1), (1, 3), "winograd_5x5"),
+        ((4, 7), (1, 1), (1, 1), "winograd_5x5"),
+        ((9, 5), (2, 1), (2, 1), "winograd_5x5"),
+        ((6, 6), (2, 2), (1, 3), "winograd_3x3"),
+        ((3, 3), (2, 2), (1, 1), "direct"),
+        ((1, 7), (1, 1), (1, 1), "direct"),
+    ],
+    ids=str,
+)
+def test_winograd_takes_the_windows_on_which_it_saves_enough(size, strides, dilations, kernel):
+    case = Case()
+    conv, weights = Conv(strides, ((17, 15), (4, 12)), dilations), case.weights(10, 9, *size)
+    assert algorithm(conv, weights.data) == kernel
+    case.check(case.emit(conv, case.picture(9, (2, 37, 23), (1, 1, 1)), weights), tolerance=WINOGRAD)
 
 
 def test_every_activation_in_an_epilogue():

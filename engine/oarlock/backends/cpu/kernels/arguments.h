@@ -1,4 +1,5 @@
-// The CPU kernels' argument structs, under the same rules as the shared ones.
+// The CPU kernels' argument structs, under the same rules as the shared ones. Every kernel includes this file, so the
+// struct of a new kernel goes in a header of its own, named *_arguments.h.
 #pragma once
 
 #include "../../arguments.h"
@@ -12,7 +13,7 @@ struct Gate {
   int64_t batch_stride;
 };
 
-// Floats that will be wanted soon.
+// Floats to prefetch, because the next task will read or write them.
 struct Upcoming {
   const float* data;
   int64_t count;
@@ -35,7 +36,7 @@ struct ConvArguments {
   const float* weights;  // packed as the algorithm wants them
   Gate gate;
   Epilogue epilogue;
-  Upcoming upcoming;  // set by a chain, for `conv` to fetch instead of its own input
+  Upcoming upcoming;  // set by a chain: `conv` prefetches this instead of its own next rows
 };
 
 struct PoolArguments {

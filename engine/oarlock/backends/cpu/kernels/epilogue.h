@@ -38,10 +38,17 @@ struct Sink {
         alpha(epilogue.alpha),
         beta(epilogue.beta) {}
 
-  INLINE void next_row(const Image& image, const Epilogue& epilogue) {
-    advance(output, image.row_stride);
-    if (before) advance(before, epilogue.residual_before.row_stride);
-    if (after) advance(after, epilogue.residual_after.row_stride);
+  INLINE void move_down(const Image& image, const Epilogue& epilogue, int64_t rows) {
+    advance(output, rows * image.row_stride);
+    if (before) advance(before, rows * epilogue.residual_before.row_stride);
+    if (after) advance(after, rows * epilogue.residual_after.row_stride);
+  }
+
+  // From now on, the pixels of a tile lie `step` apart.
+  INLINE void space_pixels(int64_t step) {
+    output_stride *= step;
+    before_stride *= step;
+    after_stride *= step;
   }
 
   // Finishes the first `rows` pixels of a tile that starts `pixel` pixels and `channel` channels further on.

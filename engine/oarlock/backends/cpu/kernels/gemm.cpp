@@ -2,10 +2,12 @@
 
 #include "gemm.h"
 
+#include "bfloat16.h"
+
 namespace oarlock::OARLOCK_ISA {
 namespace {
 
-enum class Form { kPlain, kOffsets, kPaired };
+enum class Form { kPlain, kOffsets, kPaired, kBfloat16 };
 
 // {source[0], source[1], source[0], source[1], ...}
 INLINE Vec splat_pair(const float* source) {
@@ -28,8 +30,8 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
   const int64_t a_stride = product.a_stride, depth = product.depth;
   const int64_t* const offsets = product.a_offsets;
 
-  // Only the first call for a product fetches ahead. A wide tile has load slots to spare for both streams at each step;
-  // a narrow one takes them in turns.
+  // Only the first call for a product prefetches. A wide tile has time to prefetch from both streams at each step, and
+  // a narrow one alternates between them.
   constexpr int kFetchSteps = Vectors >= 3 ? kStep : 2 * kStep;
   const char* fetched[2];
   int64_t pace[2];
@@ -62,7 +64,8 @@ NOINLINE void multiply_tiles(const Product& product, const Sink& sink, int64_t r
         const float* element = fours[r / 4] + r % 4 * a_stride;
         const Vec x = form == Form::kPaired ? splat_pair(element) : splat(*element);
         UNROLL for (int v = 0; v < Vectors; ++v)
-          sums[r][v] = fma(x, weights[v], sums[r][v]);
+          sums[r][v] =
+              form == Form::kBfloat16 ? multiply_pairs(x, weights[v], sums[r][v]) : fma(x, weights[v], sums[r][v]);
       }
     };
     int64_t k = 0;
@@ -112,12 +115,17 @@ void multiply_columns(const Product& product, const Sink& sink) {
   if constexpr (Vectors > 1) {
     if (product.columns <= (Vectors - 1) * kLanes) return multiply_columns<form, Vectors - 1>(product, sink);
   }
-  multiply_rows<Vectors, form>(product, sink);
+  if constexpr (form == Form::kBfloat16 && kLanes < 16) {
+    multiply_tiles<1, Vectors, form>(product, sink, 0, product.rows);  // only tests run this, so it is kept small
+  } else {
+    multiply_rows<Vectors, form>(product, sink);
+  }
 }
 
 }  // namespace
 
 void multiply(const Product& product, const Sink& sink) {
+  if (product.bfloat16) return multiply_columns<Form::kBfloat16>(product, sink);
   if (product.a_offsets) return multiply_columns<Form::kOffsets>(product, sink);
   if constexpr (kLanes == 16) {
     if (product.paired) return multiply_rows<3, Form::kPaired>(product, sink);

@@ -17,7 +17,7 @@ constexpr int tile_rows(int vectors) { return kRegisters >= 32 ? (vectors == 4 ?
 // A multiple of the rows in every register tile.
 constexpr int64_t kRowMultiple = 24;
 
-// So many weights stay in the second-level cache beside the activations.
+// Up to this many weights stay in the second-level cache beside the activations.
 constexpr int64_t kCachedWeights = 100'000;
 
 // How `columns` are cut into panels of nearly equal width.
@@ -50,8 +50,9 @@ struct Product {
   const int64_t* a_offsets = nullptr;
   const float* panel = nullptr;
   bool paired = false;
+  bool bfloat16 = false;  // each element of `a` and of the panel is two BF16 numbers, and `depth` counts those pairs
   int64_t rows = 0, depth = 0, columns = 0;
-  Upcoming upcoming[2] = {};  // drawn into the cache at an even pace, behind the arithmetic
+  Upcoming upcoming[2] = {};  // prefetched at an even pace during the arithmetic
 };
 
 // Each result is summed in the order of k, whatever `rows` is. Some rows may be written twice, so the output must not

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -102,10 +103,17 @@ class Bell {
   std::condition_variable rung_;
 };
 
+// On small pages, a block that should just fit the second-level cache falls unevenly on its sets, and misses the TLB.
 float* map_workspace() {
-  void* memory = mmap(nullptr, (kWorkspaceFloats + kChainFloats) * sizeof(float), PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return memory == MAP_FAILED ? nullptr : static_cast<float*>(memory);
+  constexpr size_t kHugePage = 2 << 20, kBytes = (kWorkspaceFloats + kChainFloats) * sizeof(float);
+  size_t room = kBytes + kHugePage;
+  void* memory = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  std::align(kHugePage, kBytes, memory, room);
+#if defined(MADV_HUGEPAGE)
+  madvise(memory, kBytes, MADV_HUGEPAGE);
+#endif
+  return static_cast<float*>(memory);
 }
 
 struct Job {
@@ -292,6 +300,14 @@ OARLOCK_EXPORT int oarlock_run_on_cpu(const int64_t* words, int64_t record_count
   --pool->computing;
   pool->return_workspace(workspace);
   return status;
+}
+
+OARLOCK_EXPORT int oarlock_has_bfloat16() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return 0;
+#endif
 }
 
 // 2 if this processor runs the AVX-512 build, 1 if it runs the AVX2 build, and 0 otherwise.

@@ -9,8 +9,8 @@ struct Rectangle {
   int64_t y, x, height, width;
 };
 
-// Reads a number from each cache line of an area, so that all of them are on their way at once. The rows of a tile are
-// too short for the processor to notice them in time, and it drops a burst of mere prefetches.
+// Brings an area into the cache by reading a number from each of its cache lines. The rows of a tile are too short for
+// the hardware's prefetcher, and processors drop prefetch instructions that come in a burst.
 inline void draw_in(const Image& picture, int64_t n, Rectangle area, int64_t channels) {
   if (area.width == 0 || picture.pixel_stride > 2 * channels + 16) return;
   for (int64_t y = area.y; y < area.y + area.height; ++y) {

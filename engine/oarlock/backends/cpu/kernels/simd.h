@@ -143,15 +143,15 @@ INLINE void keep_in_register([[maybe_unused]] Vec& value) {
 #endif
 }
 
-// Steps a pointer where the compiler cannot see it. Left alone, it works out every address of an unrolled loop in
-// advance, and runs out of registers to hold them.
+// Moves a pointer, and hides its new value from the compiler. The compiler would otherwise work out every address of
+// an unrolled loop in advance, and run out of registers to hold them.
 template <class T>
 INLINE void advance(T*& pointer, int64_t step) {
   pointer = reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(pointer) + step * sizeof(T));
   asm("" : "+r"(pointer));
 }
 
-// Asks for a cache line. The empty statement stops the compiler from dropping a loop that does nothing else.
+// Starts to load a cache line. The empty statement stops the compiler from dropping a loop that only prefetches.
 INLINE void prefetch(const void* address) {
   __builtin_prefetch(address, 0, 2);
   asm volatile("");

@@ -14,8 +14,9 @@ namespace oarlock {
 constexpr int kMaxParticipants = 64;
 
 // Each participant has this much scratch memory, whatever the input's size. Kernels cut their tasks to fit it.
-constexpr int64_t kWorkspaceFloats = 1 << 19;
-// As much again follows it, for the pictures inside a chain of kernels. Pages that are never touched cost nothing.
+// Most use a small part of it, and pages that are never touched cost nothing.
+constexpr int64_t kWorkspaceFloats = 1 << 21;
+// This much follows it, for the pictures inside a chain of kernels.
 constexpr int64_t kChainFloats = 1 << 19;
 
 // The tasks [begin, end) that a participant has left, as end << 32 | begin.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oarlock.backends import fields
-from oarlock.backends.cpu import library, packing
+from oarlock.backends.cpu import library, packing, winograd
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.operators import Convs
@@ -25,8 +25,6 @@ MAX_DEPTH = 200_000
 
 _DIRECT_DEPTH = 1024  # kMaxDepth in direct.cpp
 _DIRECT_WEIGHTS = 60_000  # Each row of the picture reads them all, so they must stay in cache.
-_WINOGRAD_CHANNELS = 768  # With more, too few tiles fit the workspace.
-_WINOGRAD_PAIRS = 256 * 256  # Its weights are four times the size, and fetching more would cost what it saves.
 _FEW_CHANNELS = 8
 
 
@@ -44,10 +42,8 @@ def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
     outputs, inputs, *size = weights.shape
     if conv.groups > 1:
         return "depthwise" if conv.groups == outputs and inputs == 1 and not gated else "conv"
-    plain_3x3 = size == [3, 3] and conv.strides == conv.dilations == (1, 1)
-    wide = min(inputs, outputs) >= _FEW_CHANNELS
-    if plain_3x3 and wide and inputs <= _WINOGRAD_CHANNELS and inputs * outputs <= _WINOGRAD_PAIRS:
-        return "winograd"
+    if kernel := winograd.choose_kernel(conv, weights):
+        return kernel
     small = weights[0].size <= _DIRECT_DEPTH and weights.size <= _DIRECT_WEIGHTS
     slides = size[-1] == 3 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
     if small and slides and inputs < _FEW_CHANNELS and not gated:
@@ -131,16 +127,16 @@ def _geometry(kernels: Kernels, name: str, conv: Conv, weights: Array, source: S
         "input_channels": weights.shape[1] * conv.groups // groups,
         "output_channels": len(weights) // groups,
         "window": fields.window(weights.shape[2:], conv.strides, conv.dilations, [before for before, _ in conv.pads]),
-        "weights": kernels.constant(_packed(name, weights if weights.ndim == 4 else weights[:, :, None], groups)),
+        "weights": kernels.constant(_packed(name, conv, weights if weights.ndim == 4 else weights[:, :, None])),
     }
 
 
-def _packed(name: str, weights: Array, groups: int) -> Array:
+def _packed(name: str, conv: Conv, weights: Array) -> Array:
     if name in ("depthwise", "stem"):
         return packing.vectors_of_outputs(weights)
-    if name == "winograd":
-        return packing.winograd_weights(weights)
-    return packing.conv_weights(weights, groups, may_pair=name == "conv")
+    if name in winograd.KERNELS:
+        return winograd.pack(name, weights, conv.strides)
+    return packing.conv_weights(weights, conv.groups, may_pair=name == "conv")
 
 
 def _has_phases(op: Op) -> bool:

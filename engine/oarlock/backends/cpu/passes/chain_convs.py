@@ -1,6 +1,6 @@
 """Joins convolutions whose time would go into moving their pictures, so that they run tile by tile in cache."""
 
-from oarlock.backends.cpu.launchers.convolution import algorithm
+from oarlock.backends.cpu import winograd
 from oarlock.backends.cpu.operators import Convs
 from oarlock.backends.cpu.passes.convs import as_convs
 from oarlock.ops.convolution import Conv
@@ -37,7 +37,7 @@ def _is_worth_it(stages: tuple[Conv, ...], weights: list[Array]) -> bool:
     if len(stages) > _MAX_STAGES or sum(each.size for each in weights) > _MAX_WEIGHTS:
         return False
     # Winograd's rounding depends on where its tiles start, which must not depend on the number of threads.
-    if any(algorithm(*stage) == "winograd" for stage in zip(stages, weights, strict=True)):
+    if any(winograd.choose_kernel(*stage) for stage in zip(stages, weights, strict=True)):
         return False
     if max(stages[-1].strides) > 2:
         return False
