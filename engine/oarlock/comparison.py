@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from oarlock.agreement import largest_error
+from oarlock.agreement import TOLERANCES, largest_error
 from oarlock.backends import select_backend
 from oarlock.errors import DeadlineError, InputError
 from oarlock.executor import Executor, TensorSpec
@@ -55,12 +55,17 @@ def _try(shapes: Shapes, whole: list[Executor], early: list[Executor] | None) ->
     if sum(map(math.prod, shapes.values())) > _MAX_ELEMENTS:
         return Trial(shapes, "skipped", "the inputs would be too large")
     inputs = example_inputs(whole[1], shapes)
-    error, where = largest_error(whole[0], whole[1], inputs)
-    early_error = largest_error(early[0], early[1], inputs)[0] if early else 0.0
-    if early_error > TOLERANCE:
+    precision = whole[1].backend.precision
+    tolerance, outliers = (TOLERANCE, 0.0) if precision == "fp32" else TOLERANCES[precision]
+    error, where = largest_error(whole[0], whole[1], inputs, outliers)
+    early_error = largest_error(early[0], early[1], inputs, outliers)[0] if early else 0.0
+    if early_error > tolerance:
         return Trial(shapes, "differs", f"a tensor before the model's first decision is off by {early_error:.1e}")
-    if error <= TOLERANCE:
-        return Trial(shapes, "agrees", f"largest error {max(error, early_error):.1e}")
+    if error <= tolerance:
+        measure = f"{1 - outliers:.0%} of the errors are within" if outliers else "largest error"
+        return Trial(shapes, "agrees", f"{measure} {max(error, early_error):.1e}")
+    if early and outliers:
+        where += f"; before the first decision, {1 - outliers:.0%} of the errors are within {early_error:.1e}"
     return Trial(shapes, "tipped" if early else "differs", where)
 
 

@@ -26,6 +26,7 @@ from oarlock.program.graph import Op, Program
 from oarlock.program.values import Array
 from oarlock.runtime.memory import Space
 
+_LOG = logging.getLogger("oarlock")
 _WARM_UP_SECONDS = 10.0
 _WARM_UP_STEPS = 16
 _WARM_UP_ELEMENTS = 1 << 25
@@ -43,6 +44,9 @@ def load_executor(
     config = config or read_config(folder)
     engine = choose_engine(engine or config.engine)
     program = load_program(folder, config=config)
+    if precision == "bf16" != backend.precision:
+        precision = "fp32"
+        _LOG.warning("%s runs in fp32: bf16 needs the native engine, on a CPU with AVX-512 BF16", folder)
     # A GPU, a lower precision and another engine must each agree with FP32 on the CPU.
     is_doubted = backend.space is Space.DEVICE or backend.precision != "fp32"
     doubted = [(program, program, backend.precision)] if is_doubted else []
@@ -60,7 +64,7 @@ def load_executor(
         inputs = example_inputs(executor) if fits else None
         for original, tested, claimed in doubted:
             if reason := require_agreement(original, tested, backend, claimed, inputs, optimize):
-                logging.getLogger("oarlock").warning("%s was not compared with FP32 on the CPU: %s", folder, reason)
+                _LOG.warning("%s was not compared with FP32 on the CPU: %s", folder, reason)
         if inputs is not None:
             # Made-up values may be out of a model's range or keep it looping, which says nothing against the model.
             with suppress(InputError, DeadlineError):

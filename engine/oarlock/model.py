@@ -115,20 +115,21 @@ def load(
     device: str = "auto",
     threads: int | None = None,
     *,
-    precision: str = "fp32",
+    precision: str | None = None,
     engine: str | None = None,
     config: Config | None = None,
 ) -> Model:
     """Load and warm the model in a folder, as Paddle exported it.
 
     `device` is auto, cpu, cuda, cuda:N or reference. `threads` caps this model's share of the kernel threads.
-    `precision` may be fp16 on a GPU. `engine` is native, onnxruntime or tensorrt; by default, that of oarlock.yaml.
-    `config` is that file, from a caller that has read it already.
+    `precision` is fp32, bf16 on a CPU, or fp16 on a GPU. `engine` is native, onnxruntime or tensorrt. Both default to
+    those of oarlock.yaml. `config` is that file, from a caller that has read it already.
     """
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
     config = config or read_config(Path(path))
     engine = choose_engine(engine or config.engine)
+    precision = precision or config.precision or "fp32"
     backend = select_backend(device, precision, engine)
     return Model(load_executor(Path(path), backend, threads, engine, precision, config))
 

@@ -13,6 +13,7 @@ from oarlock.formats.settings import Section, read_settings
 
 CONFIG_FILE = "oarlock.yaml"
 TASKS = ("detection", "classification", "segmentation", "text-detection", "text-recognition", "ocr")
+PRECISIONS = ("fp32", "bf16", "fp16")
 ENGINES = ("native", "onnxruntime", "tensorrt")
 MAX_SIDE = 16_384
 
@@ -57,6 +58,7 @@ class Config:
 
     outputs: tuple[str, ...] = _key(Section.texts, ())
     max_batch_size: int = _key(partial(_count, low=0), 1)
+    precision: str | None = _key(partial(Section.choice, choices=PRECISIONS))
     engine: str | None = _key(partial(Section.choice, choices=ENGINES))
     shape_ranges: ShapeRanges | None = _key(shape_ranges)  # noqa: RUF009 (it is a field)
     min_subgraph_size: int = _key(_count, 3)

@@ -44,6 +44,8 @@ class Weighted(Operator):
 
     channel_axis: ClassVar[int]
     epilogue: Epilogue = Epilogue()
+    low_operands: bool = False
+    """Whether a kernel may round both factors of each product to a low precision as it reads them."""
 
     def may_be_low(self, inputs: Sequence[Value]) -> Sequence[Value]:
         """A handful of weights for one output is an expectation over bins: the first step of decoding a box."""

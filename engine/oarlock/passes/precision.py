@@ -12,6 +12,7 @@ import numpy as np
 from oarlock.ops.elementwise import Cast
 from oarlock.ops.epilogue import Weighted
 from oarlock.passes.prune import prune
+from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.builder import make_op
 from oarlock.program.graph import Op, Program
 from oarlock.program.operator import Movement
@@ -45,3 +46,13 @@ def lower_precision(program: Program, dtype: DType, has_kernel: Callable[[Op], b
         ops.append(replace(op.substitute({value: low[value] for value in chosen[op]}), outputs=(output,)))
         ops.append(make_op(Cast(FLOAT32), [output], op.origin, op.outputs))
     return prune(replace(program, body=replace(program.body, ops=tuple(ops))))
+
+
+def allow_low_operands(program: Program) -> Program:
+    """For a device whose kernels round as they read, so that every tensor stays in FP32."""
+
+    def rule(rewriter: Rewriter, op: Op) -> None:
+        if isinstance(op.operator, Weighted) and op.inputs[1] in op.operator.may_be_low(op.inputs):
+            rewriter.replace(op, replace(op.operator, low_operands=True), op.inputs)
+
+    return rewrite(program, rule)

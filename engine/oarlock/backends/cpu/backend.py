@@ -6,6 +6,7 @@ from oarlock.backends.cpu.launchers.elementwise import copy
 from oarlock.backends.cpu.passes import PASSES
 from oarlock.backends.cpu.threads import thread_count
 from oarlock.errors import BusyError, InputError
+from oarlock.passes.precision import allow_low_operands
 from oarlock.planning.backend import Backend
 from oarlock.planning.launching import Kernels, View
 from oarlock.runtime.control import STOPPED, Control
@@ -41,10 +42,12 @@ class CpuStream(Stream):
 class CpuBackend(Backend):
     name = "cpu"
     launchers = LAUNCHERS
-    passes = PASSES
 
-    def __init__(self) -> None:
-        self.description = f"{_NAMES[library.instruction_set()]} kernels"
+    def __init__(self, precision: str = "fp32") -> None:
+        """With AVX-512, bf16 needs `library.has_bfloat16()`. The other builds imitate its instructions, slowly."""
+        self.precision = precision
+        self.passes = (allow_low_operands, *PASSES) if precision == "bf16" else PASSES
+        self.description = f"{_NAMES[library.instruction_set()]} kernels" + ", BF16" * (precision == "bf16")
 
     def new_stream(self) -> Stream:
         return CpuStream()

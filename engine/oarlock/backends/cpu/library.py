@@ -34,6 +34,11 @@ def instruction_set() -> str:
     return chosen
 
 
+def has_bfloat16() -> bool:
+    """Whether the kernels in use multiply BF16 numbers in hardware."""
+    return instruction_set() == "avx512" and bool(library().oarlock_has_bfloat16())
+
+
 def function(name: str) -> Any:
     return getattr(library(), f"oarlock_{instruction_set()}_{name}")
 

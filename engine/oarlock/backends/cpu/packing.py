@@ -10,6 +10,8 @@ import numpy as np
 from oarlock.backends.cpu import library
 from oarlock.program.values import FLOAT32, Array
 
+_QUIET_NAN = 1 << 22
+
 
 class _PanelLayout(NamedTuple):
     lanes: int
@@ -52,9 +54,33 @@ def panels_from(columns_of: Callable[[int, int], Array], shape: Sequence[int], *
     return packed
 
 
-def conv_weights(weights: Array, groups: int, *, may_pair: bool = True) -> Array:
+def bfloat16_panels(matrix: Array) -> Array:
+    """[depth, columns] as unpaired panels whose elements each hold two neighbours along the depth, rounded to BF16."""
+    depth, columns = matrix.shape
+
+    def pairs(start: int, stop: int) -> Array:
+        halves = np.pad(to_bfloat16(matrix[:, start:stop]), ((0, depth % 2), (0, 0)))
+        words: Array = halves[0::2] | halves[1::2] << 16
+        return words.view(FLOAT32)
+
+    return panels_from(pairs, (math.ceil(depth / 2), columns), may_pair=False)
+
+
+def to_bfloat16(floats: Array) -> Array:
+    """The 16 bits of the nearest BF16 number, ties to even, as 32-bit integers."""
+    bits = floats.view(np.uint32)
+    return np.where(np.isnan(floats), bits | _QUIET_NAN, bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+
+
+def product_weights(kernel: str, matrix: Array) -> Array:
+    """[depth, columns] for one of the kernels that multiply rows by panels."""
+    return bfloat16_panels(matrix) if kernel == "conv_bfloat16" else panels(matrix, may_pair=kernel == "conv")
+
+
+def conv_weights(kernel: str, weights: Array, groups: int) -> Array:
     matrices = weights.transpose(0, 2, 3, 1).reshape(groups, len(weights) // groups, -1)
-    return np.concatenate([panels(matrix.T, may_pair=may_pair) for matrix in matrices])
+    packed = [product_weights(kernel, matrix.T) for matrix in matrices]
+    return packed[0] if groups == 1 else np.concatenate(packed)
 
 
 def vectors_of_outputs(weights: Array) -> Array:

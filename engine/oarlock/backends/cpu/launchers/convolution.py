@@ -13,6 +13,7 @@ from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.operators import Convs
 from oarlock.backends.fields import Fields
 from oarlock.ops.convolution import Conv, ConvTranspose
+from oarlock.ops.epilogue import Weighted
 from oarlock.ops.gates import GatedConv
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
@@ -26,6 +27,7 @@ MAX_DEPTH = 200_000
 _DIRECT_DEPTH = 1024  # kMaxDepth in direct.cpp
 _DIRECT_WEIGHTS = 60_000  # Each row of the picture reads them all, so they must stay in cache.
 _FEW_CHANNELS = 8
+_LEAST_BFLOAT16_SIDE = 32
 
 
 def has_kernel(op: Op) -> bool:
@@ -38,12 +40,21 @@ def is_thin(weights: Array) -> bool:
     return len(weights) == 1 and weights.shape[1] >= 16 and weights[0, 0].size >= 9
 
 
+def product_kernel(operator: Weighted, depth: int, columns: int) -> str:
+    """BF16 is used where it is allowed, unless rounding the rows would cost what it saves."""
+    return "conv_bfloat16" if operator.low_operands and min(depth, columns) >= _LEAST_BFLOAT16_SIDE else "conv"
+
+
 def algorithm(conv: Conv, weights: Array, *, gated: bool = False) -> str:
     outputs, inputs, *size = weights.shape
-    if conv.groups > 1:
-        return "depthwise" if conv.groups == outputs and inputs == 1 and not gated else "conv"
+    if conv.groups == outputs > 1 and inputs == 1 and not gated:
+        return "depthwise"
+    # Winograd's algorithm stays in FP32. It would magnify BF16's rounding, and it saves more than BF16 does.
     if kernel := winograd.choose_kernel(conv, weights):
         return kernel
+    general = product_kernel(conv, weights[0].size, outputs // conv.groups)
+    if conv.groups > 1 or (general == "conv_bfloat16" and inputs >= _FEW_CHANNELS):
+        return general
     small = weights[0].size <= _DIRECT_DEPTH and weights.size <= _DIRECT_WEIGHTS
     slides = size[-1] == 3 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
     if small and slides and inputs < _FEW_CHANNELS and not gated:
@@ -136,7 +147,7 @@ def _packed(name: str, conv: Conv, weights: Array) -> Array:
         return packing.vectors_of_outputs(weights)
     if name in winograd.KERNELS:
         return winograd.pack(name, weights, conv.strides)
-    return packing.conv_weights(weights, conv.groups, may_pair=name == "conv")
+    return packing.conv_weights(name, weights, conv.groups)
 
 
 def _has_phases(op: Op) -> bool:
@@ -182,7 +193,8 @@ def _phase_conv(operator: ConvTranspose, weights: Array, phase: Sequence[int]) -
         weights = weights.take(taps, axis + 2)
         pads.append(((taps[0] * dilation - reach) // stride, 0))
         dilations.append(dilation // math.gcd(dilation, stride))
-    return Conv((1,) * len(phase), tuple(pads), tuple(dilations), operator.groups), weights
+    conv = Conv((1,) * len(phase), tuple(pads), tuple(dilations), operator.groups, low_operands=operator.low_operands)
+    return conv, weights
 
 
 def _phase_of(view: View, phase: Sequence[int], strides: Sequence[int]) -> View:

@@ -4,7 +4,7 @@ from oarlock.backends import fields
 from oarlock.backends.cpu import library, packing
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
-from oarlock.backends.cpu.launchers.convolution import MAX_DEPTH
+from oarlock.backends.cpu.launchers.convolution import MAX_DEPTH, product_kernel
 from oarlock.backends.fields import Fields
 from oarlock.ops.linear import MatMul
 from oarlock.planning.launching import Kernels, View
@@ -24,6 +24,7 @@ def _has_weights(op: Op) -> bool:
 def _with_weights(kernels: Kernels, op: Op, operator: MatMul) -> None:
     weights = op.inputs[1].data
     assert weights is not None
+    name = product_kernel(operator, *weights.shape)
     order, rows = row_major(op.output.rank), product(op.output.shape[:-1])
 
     def row(view: View) -> Fields:
@@ -38,10 +39,10 @@ def _with_weights(kernels: Kernels, op: Op, operator: MatMul) -> None:
         "input_channels": weights.shape[0],
         "output_channels": weights.shape[1],
         "window": fields.window(),
-        "weights": kernels.constant(packing.panels(weights)),
+        "weights": kernels.constant(packing.product_weights(name, weights)),
         "epilogue": fields.epilogue(kernels, operator.epilogue, residual),
     }
-    library.launch(kernels, "conv", "ConvArguments", arguments)
+    library.launch(kernels, name, "ConvArguments", arguments)
 
 
 @LAUNCHERS.register(MatMul, when=base.all_float32)
