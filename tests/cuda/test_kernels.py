@@ -12,6 +12,8 @@ from tests.kernels.case import Case, run
 from tests.kernels.cases import CASES, REFUSALS
 
 REFERENCES = {"casts_and_copies_of_every_type": ["Cast"]}  # From FP64.
+REFERENCES |= {"elementwise_chains": ["ElementwiseChain"], "likeliest_of_each_line": ["Likeliest"]}
+REFERENCES |= {"normalised_pixels": ["Normalise"]}
 
 
 @pytest.mark.parametrize("real", TOLERANCES)

@@ -7,6 +7,7 @@ import itertools
 
 import numpy as np
 
+from oarlock.ops.chain import ElementwiseChain, Link
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import ACTIVATIONS, ARITHMETIC, PREDICATES, UNARY, Binary, Cast, Unary, Where
@@ -14,12 +15,13 @@ from oarlock.ops.indexing import Gather
 from oarlock.ops.linear import MatMul
 from oarlock.ops.movement import Concat, Slice, Transpose
 from oarlock.ops.normalization import LayerNorm
+from oarlock.ops.pixels import Normalise
 from oarlock.ops.pooling import AdaptivePool, Pool
-from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.ops.reduction import Likeliest, Reduce, Softmax
 from oarlock.ops.regions import RoiAlign
 from oarlock.ops.resize import Resize
 from oarlock.ops.sampling import DeformableColumns, GridSample
-from oarlock.program.values import INT32, constant
+from oarlock.program.values import FLOAT32, INT32, constant
 
 CASES = {}
 SHAPES = [(2, 19, 3, 37), (1, 1, 1, 1), (3, 0, 2, 2)]
@@ -124,6 +126,40 @@ def pooling(g):
             pools.append(Pool(kind, (size, size), (stride,) * 2, ((pad, pad),) * 2, flag, flag))
     signal = g.floats((2, 3, 9), (1, 1, 2), (0, 3, 4))
     return [*(g(pool, x) for pool in pools), g(Pool("max", (2,), (2,), ((0, 0),)), signal)]
+
+
+@case
+def elementwise_chains(g):
+    x, factors = g.floats(*SHAPES), g.floats(*((shape[1], 1, 1) for shape in SHAPES))
+    turned = g(Transpose((0, 1, 3, 2)), g.floats(*((n, c, w, h) for n, c, h, w in SHAPES)))
+    counts = g.given(*(g.rng.integers(1, 200, shape[-1:]) for shape in SHAPES), dtype="uint8")
+    links = (Link(Binary("sub"), 1, swapped=True), Link(Unary("swish")), Link(Binary("div"), 2), Link(Binary("max"), 0))
+    levels = (Link(Binary("mul"), 0), Link(Unary("affine", 0.5, 1.0)), Link(Unary("ceil")))
+    return [
+        g(ElementwiseChain(links, g.real), x, factors, counts),
+        g(ElementwiseChain(links * 3), factors, turned, counts),
+        g(ElementwiseChain(levels, np.dtype("int16")), counts),
+    ]
+
+
+@case
+def likeliest_of_each_line(g):
+    ties = g.given(g.rng.integers(-3, 1, (3, 5, 70)), dtype="float32")
+    long, last = (g(Cast(FLOAT32), x) for x in (g.floats((2, 3, 1031), scale=9), g.picture(3, (2, 5, 7), gap=1)))
+    lines = [(ties, 1), (ties, 2), (long, 0), (long, 2), (last, 1), (last, 3)]
+    return [output for x, axis in lines for output in g.emit_all(Likeliest(axis), x)]
+
+
+@case
+def normalised_pixels(g):
+    sizes = [(3, 5, 37), (3, 1, 1), (3, 0, 4)]
+    colour, grey = (g.given(*(g.rng.integers(256, size=(*size, c)) for size in sizes), dtype="uint8") for c in (3, 1))
+    windows = g.given(*[[(0, 0, 20, 5), (2, 1, 99, 4), (9, -3, 4, 3)]] * 3, dtype="int32")
+    return [
+        g(Normalise((0.01, 0.02, 0.03), (-1.0, 0.0, 1.0), (0.0, 4.0, -2.0), reverse=True), colour, windows),
+        g(Normalise((0.01, 0.02, 0.03), (-1.0, 0.0, 1.0)), colour),
+        g(Normalise((0.5,), (2.0,), (7.0,)), grey, windows),
+    ]
 
 
 @case

@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "elementwise_arguments.h"
 #include "functions.h"
 #include "strided.h"
 
@@ -166,6 +167,44 @@ void cast_loop(const MapArguments&, void* const* data, int64_t count, Team&) {
                  static_cast<To*>(data[0]), [](From x) { return convert<To>(x); });
 }
 
+Loop cast_loop_for(int64_t to_type, int64_t from_type) {
+  Loop loop = nullptr;
+  with_type(from_type, [&](auto from) {
+    with_type(to_type, [&](auto to) { loop = cast_loop<decltype(to), decltype(from)>; });
+    if (to_type == kBool) loop = cast_loop<bool, decltype(from)>;
+  });
+  return loop;
+}
+
+// Runs the loops above one after another, on a piece that stays in the first-level cache.
+void chain_loop(const MapArguments& map, void* const* data, int64_t count, Team& team) {
+  const auto& chain = reinterpret_cast<const ElementwiseChainArguments&>(map);  // `map` is its first member
+  alignas(Vec) float converted[3][kPlaneElements], between[2][kPlaneElements];
+  const auto cast = [&](void* output, int64_t to, void* input, int64_t from) {
+    void* const pair[] = {output, input};
+    cast_loop_for(to, from)(map, pair, count, team);
+    return output;
+  };
+  void* inputs[3] = {};
+  for (int t = 0; t < chain.input_count; ++t) {
+    const int64_t type = map.inputs[t].type;
+    inputs[t] = type == kFloat32 ? data[t + 1] : cast(converted[t], kFloat32, data[t + 1], type);
+  }
+  void* value = inputs[0];
+  MapArguments step;
+  for (int index = 0; index < chain.link_count; ++index) {
+    const Link& link = chain.links[index];
+    const bool is_stored = index + 1 == chain.link_count && map.output.type == kFloat32;
+    void* const other = link.operand < 0 ? nullptr : inputs[link.operand];
+    void* operands[] = {is_stored ? data[0] : between[index % 2], value, other};
+    if (link.swapped) std::swap(operands[1], operands[2]);
+    step.operation = link.operation, step.alpha = link.alpha, step.beta = link.beta;
+    (other ? binary_loop<float> : unary_loop)(step, operands, count, team);
+    value = operands[0];
+  }
+  if (value != data[0]) cast(data[0], map.output.type, value, kFloat32);
+}
+
 }  // namespace
 
 void unary(const MapArguments& map, Team& team) { map_planes<2>(map, team, unary_loop); }
@@ -185,17 +224,18 @@ void where(const MapArguments& map, Team& team) {
 }
 
 void cast(const MapArguments& map, Team& team) {
-  Loop loop = nullptr;
-  with_type(map.inputs[0].type, [&](auto from) {
-    with_type(map.output.type, [&](auto to) { loop = cast_loop<decltype(to), decltype(from)>; });
-    if (map.output.type == kBool) loop = cast_loop<bool, decltype(from)>;
-  });
-  map_planes<2>(map, team, loop);
+  map_planes<2>(map, team, cast_loop_for(map.output.type, map.inputs[0].type));
+}
+
+void elementwise_chain(const ElementwiseChainArguments& chain, Team& team) {
+  constexpr std::array walkers{map_planes<2>, map_planes<3>, map_planes<4>};
+  walkers[chain.input_count - 1](chain.map, team, chain_loop);
 }
 
 EXPORT_KERNEL(unary, MapArguments)
 EXPORT_KERNEL(binary, MapArguments)
 EXPORT_KERNEL(where, MapArguments)
 EXPORT_KERNEL(cast, MapArguments)
+EXPORT_KERNEL(elementwise_chain, ElementwiseChainArguments)
 
 }  // namespace oarlock::OARLOCK_ISA

@@ -8,6 +8,8 @@ from oarlock.backends import fields
 from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
+from oarlock.backends.fields import Fields
+from oarlock.ops.chain import ElementwiseChain, Link
 from oarlock.ops.elementwise import PREDICATES, Binary, Cast, Unary, Where
 from oarlock.ops.normalization import BatchNorm
 from oarlock.planning.launching import Kernels, View
@@ -16,6 +18,7 @@ from oarlock.program.layout import Layout, Order
 from oarlock.program.sizes import hint
 from oarlock.program.values import FLOAT32
 
+_MAX_INPUTS = 3  # of MapArguments
 _INTEGER_KINDS = {*PREDICATES, "add", "sub", "mul", "div", "floordiv", "mod", "min", "max"}
 _BINARY_KINDS = {
     "float32": {*PREDICATES, "add", "sub", "mul", "div", "pow", "min", "max"},
@@ -37,14 +40,23 @@ def output_order(kernels: Kernels, op: Op, inputs: Sequence[View]) -> Order:
 
 
 def _map(kernels: Kernels, name: str, output: View, inputs: Sequence[View], **others: float) -> None:
-    spread = [view.broadcast(output.shape) for view in inputs]
-    shape, (target, *sources) = base.walk([output, *spread], output.layout.likely_order())
-    library.launch(kernels, name, "MapArguments", {"shape": shape, "output": target, "inputs": sources, **others})
+    library.launch(kernels, name, "MapArguments", _tensors(output, inputs) | others)
 
 
 def _map_op(kernels: Kernels, name: str, op: Op, **others: float) -> None:
+    output, inputs = _views(kernels, op)
+    _map(kernels, name, output, inputs, **others)
+
+
+def _views(kernels: Kernels, op: Op) -> tuple[View, list[View]]:
     inputs = [kernels.read(value) for value in op.inputs]
-    _map(kernels, name, kernels.write(op.output, output_order(kernels, op, inputs), "any"), inputs, **others)
+    return kernels.write(op.output, output_order(kernels, op, inputs), "any"), inputs
+
+
+def _tensors(output: View, inputs: Sequence[View]) -> Fields:
+    spread = [view.broadcast(output.shape) for view in inputs]
+    shape, (target, *sources) = base.walk([output, *spread], output.layout.likely_order())
+    return {"shape": shape, "output": target, "inputs": sources}
 
 
 def _has_function(op: Op) -> bool:
@@ -74,6 +86,19 @@ def _where(kernels: Kernels, op: Op, operator: Where) -> None:
 @LAUNCHERS.register(Cast, when=base.known_types)
 def _cast(kernels: Kernels, op: Op, operator: Cast) -> None:
     _map_op(kernels, "cast", op)
+
+
+@LAUNCHERS.register(ElementwiseChain, when=lambda op: base.known_types(op) and len(op.inputs) <= _MAX_INPUTS)
+def _elementwise_chain(kernels: Kernels, op: Op, chain: ElementwiseChain) -> None:
+    counts = {"input_count": len(op.inputs), "link_count": len(chain.links)}
+    arguments = {"map": _tensors(*_views(kernels, op)), "links": [*map(_link, chain.links)], **counts}
+    library.launch(kernels, "elementwise_chain", "ElementwiseChainArguments", arguments)
+
+
+def _link(link: Link) -> Fields:
+    if isinstance(link.operator, Unary):
+        return dict(zip(("operation", "alpha", "beta"), fields.function(link.operator), strict=True), operand=-1)
+    return {"operation": library.enumerator(link.operator.kind), "operand": link.operand, "swapped": int(link.swapped)}
 
 
 @LAUNCHERS.register(BatchNorm, when=lambda op: base.all_float32(op) and all(v.data is not None for v in op.inputs[1:]))

@@ -8,10 +8,11 @@ from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy, output_order
 from oarlock.ops.normalization import AddLayerNorm, LayerNorm
-from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.ops.reduction import Likeliest, Reduce, Softmax
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
 from oarlock.program.layout import row_major
+from oarlock.program.values import FLOAT32
 
 _COMBINATIONS = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
 
@@ -57,6 +58,16 @@ def _reduce(kernels: Kernels, op: Op, operator: Reduce) -> None:
 def _softmax(kernels: Kernels, op: Op, operator: Softmax) -> None:
     source = kernels.read(op.inputs[0])
     _along(kernels, "softmax", source, kernels.write(op.output, output_order(kernels, op, [source])), operator.axis)
+
+
+@LAUNCHERS.register(Likeliest, when=lambda op: op.inputs[0].dtype == FLOAT32)
+def _likeliest(kernels: Kernels, op: Op, operator: Likeliest) -> None:
+    source, axis = kernels.read(op.inputs[0]), operator.axis
+    outputs = [kernels.write(value, fit="any") for value in op.outputs]
+    shape, tensors = base.walk([source, *outputs], (each for each in source.layout.likely_order() if each != axis))
+    arguments = {"shape": shape, "length": source.shape[axis], "input_step": source.strides[axis]}
+    arguments.update(zip(("input", "indices", "probabilities"), tensors, strict=True))
+    library.launch(kernels, "likeliest", "LikeliestArguments", arguments)
 
 
 @LAUNCHERS.register(LayerNorm, when=base.all_float32)
