@@ -172,7 +172,7 @@ def roofline(case: Case, gpu: Gpu, precision: str, args: argparse.Namespace) -> 
     call, launches = executor.prepare(case.inputs(case.fixed, np.random.default_rng(0))), defaultdict(list)
 
     def observe(label: Label, _: float) -> None:
-        if label.native:
+        if label.on_device:
             launches[id(label), label].append(timed[-1])
 
     executor.execute(call, observer=observe)

@@ -38,7 +38,7 @@ def count_runs(folder: Path, inputs: dict[str, np.ndarray], args: argparse.Names
             found.append(counts.copy())
         if args.kinds:
             lists = (each for part in executor.plan.segments() for each in part.steps if isinstance(each, LaunchList))
-            print(dict(Counter(label.kind for each in lists for label in each.labels).most_common()))
+            print(dict(Counter(label.kind for each in lists if each.on_device for label in each.labels).most_common()))
     return found
 
 

@@ -27,6 +27,9 @@ class CountingStream(Stream):
         ctypes.memset(staging, nbytes == 1, nbytes)
         self._add("down", nbytes)
 
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        self._add("launches", 1)
+
     def synchronize(self) -> None:
         self._counts["waits"] += self._is_busy
         self._is_busy = False

@@ -1,8 +1,9 @@
 """A loaded program: InferShape for each request, and its run in a leased scope."""
 
 import math
+import operator
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -20,16 +21,19 @@ from oarlock.program.rules import Guard
 from oarlock.program.sizes import Size, Symbol, as_symbol, hint, is_declared, symbols_in
 from oarlock.program.values import Array, DType, Value, bound_empty
 from oarlock.runtime.control import Cancellation, Control
+from oarlock.runtime.located import Traffic
 from oarlock.runtime.memory import Allocator, Space
 from oarlock.runtime.meter import metered
 from oarlock.runtime.plan import Segment
 from oarlock.runtime.pool import POOL
 from oarlock.runtime.run import Evaluations, Run
 from oarlock.runtime.scope import Scope
-from oarlock.runtime.steps import Observer, Traffic
+from oarlock.runtime.steps import Observer
+from oarlock.runtime.stream import Stream
 
 MAX_LOOP_STEPS = 1_000_000
 _SMALL_OUTPUTS = 256 << 10
+_GROUP_BYTES = 64 << 20
 
 Reserve = Callable[[int], object]
 """Takes a number of bytes from the pool's budget, for as long as the caller keeps the outputs, or raises."""
@@ -93,6 +97,8 @@ class Executor:
         output_sizes = (value.type.count * value.dtype.itemsize for value in body.results)
         self._output_bytes = Evaluator(size for size in output_sizes if symbols_in([size]) <= set(body.symbols))
         self._runs_references = self.plan.runs_references()
+        self._only_wait = self.plan.only_wait()
+        self.overlaps_calls = self._only_wait is not None
         self.example_shapes = self._example_shapes()
 
     def prepare(self, inputs: Mapping[str, Array]) -> Call:
@@ -129,28 +135,27 @@ class Executor:
 
         A caller that counts the outputs reserves `call.output_bytes` first, and gives `reserve` for the rest of them.
         """
-        if not self.weights.free.alive:
-            raise ModelError("the model has been unloaded")
-        inputs = [each if each.flags.c_contiguous and each.flags.aligned else each.copy() for each in call.inputs]
         control = Control(deadline, cancellation, max_loop_steps)
-        with POOL.lease(call.needs, control) as scope:
-            start = time.perf_counter()
-            if self.backend not in scope.streams:
-                scope.streams[self.backend] = self.backend.new_stream()
-            traffic = Traffic(scope.streams[self.backend], observer)
-            traffic.stream.begin(self._threads, control)
-            try:
-                with metered(scope) if self._runs_references else nullcontext(), np.errstate(all="ignore"):
-                    results = Run(scope, traffic, dict(call.evaluations)).block(self.plan, inputs)
-                computed = time.perf_counter()
-                outputs = self._copy_out(results, call, scope, reserve)
-            except MemoryError:
-                raise TooLargeError("an op needs more memory than the machine can give") from None
-            finally:
-                device_seconds = traffic.stream.end()
-            copying = time.perf_counter() - computed
-        computing = computed - start - traffic.seconds
-        return Outcome(outputs, traffic.seconds + copying, computing, device_seconds, traffic.nbytes)
+        return self._run_together([call], control, observer, reserve)[0]
+
+    def execute_all(
+        self,
+        calls: Sequence[Call],
+        deadline: float | None = None,
+        max_loop_steps: int = MAX_LOOP_STEPS,
+        *,
+        cancellation: Cancellation | None = None,
+        reserve: Reserve | None = None,
+    ) -> list[Outcome]:
+        """What `execute` gives for each call. The first error ends them all.
+
+        If the model `overlaps_calls`, they are queued one behind the other, and the host waits once for each group.
+        """
+        if not self.overlaps_calls:
+            options: dict[str, Any] = {"cancellation": cancellation, "reserve": reserve}
+            return [self.execute(call, deadline, max_loop_steps, **options) for call in calls]
+        control = Control(deadline, cancellation, max_loop_steps)
+        return [outcome for group in _groups(calls) for outcome in self._run_together(group, control, None, reserve)]
 
     def nearest_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]] | None:
         """Input shapes close to these that InferShape accepts, or None if none are found."""
@@ -161,6 +166,47 @@ class Executor:
     def close(self) -> None:
         """Free the weights now. No run may be in progress."""
         self.weights.free()
+
+    def _run_together(
+        self, calls: Sequence[Call], control: Control, observer: Observer | None, reserve: Reserve | None
+    ) -> list[Outcome]:
+        """Calls on one stream run in order, so they share the device's arena. The outcomes share the time equally."""
+        if not self.weights.free.alive:
+            raise ModelError("the model has been unloaded")
+        needs: dict[Allocator, int] = {}
+        for allocator, size in (need for call in calls for need in call.needs.items()):
+            combine = max if allocator.space is Space.DEVICE else operator.add
+            needs[allocator] = combine(needs.get(allocator, 0), size)
+        with POOL.lease(needs, control) as scope:
+            start = time.perf_counter()
+            streams = [self._stream(scope, each, control) for each in (self.backend, self.backend.host) if each]
+            traffic = Traffic(streams[0], streams[-1], self.backend.allocators)
+            try:
+                with metered(scope) if self._runs_references else nullcontext(), np.errstate(all="ignore"):
+                    started: list[Callable[[], list[Any]]] = []
+                    for call in calls:
+                        if started:
+                            scope.arenas[self.backend.allocators[Space.DEVICE]].reset()
+                        run = Run(scope, traffic, dict(call.evaluations), observer)
+                        started.append(run.start(self.plan, list(map(_dense, call.inputs)), self._only_wait))
+                    results = [finish() for finish in started]
+                traffic.synchronize()  # A kernel may have a complaint.
+                computed = time.perf_counter()
+                outputs = [self._copy_out(*each, scope, reserve) for each in zip(results, calls, strict=True)]
+            except MemoryError:
+                raise TooLargeError("an op needs more memory than the machine can give") from None
+            finally:
+                device_seconds = traffic.stream.end()
+            moving = traffic.seconds + time.perf_counter() - computed
+        computing, count = computed - start - traffic.seconds, len(calls)
+        shares = moving / count, computing / count, device_seconds / count, traffic.nbytes // count
+        return [Outcome(each, *shares) for each in outputs]
+
+    def _stream(self, scope: Scope, backend: Backend, control: Control) -> Stream:
+        if (stream := scope.streams.get(backend)) is None:
+            stream = scope.streams[backend] = backend.new_stream()
+        stream.begin(self._threads, control)
+        return stream
 
     def _copy_out(self, results: list[Any], call: Call, scope: Scope, reserve: Reserve | None) -> dict[str, Array]:
         """The scope is about to serve someone else. The copies are counted before they are made."""
@@ -202,6 +248,25 @@ class Executor:
             )
             message += f". The nearest shape that works is {' with '.join(changed)}"
         return message
+
+
+def _groups(calls: Sequence[Call]) -> Iterator[list[Call]]:
+    """Each call needs host memory of its own until its group has been waited for."""
+    limit = min(_GROUP_BYTES, POOL.room() / 4)
+    group: list[Call] = []
+    nbytes = 0
+    for call in calls:
+        if group and nbytes + call.host_bytes > limit:
+            yield group
+            group, nbytes = [], 0
+        group.append(call)
+        nbytes += call.host_bytes
+    if group:
+        yield group
+
+
+def _dense(array: Array) -> Array:
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
 def _describe(name: str, value: Value) -> TensorSpec:

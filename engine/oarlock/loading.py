@@ -99,7 +99,13 @@ def optimize(program: Program, backend: Backend, reports: list[PassReport] | Non
     def has_kernel(op: Op) -> bool:
         return isinstance(op.operator, External) or launchers.find(op) is not None
 
-    placement = placing(has_kernel, remote=backend.space is Space.DEVICE)
+    def host_has_kernel(op: Op) -> bool:
+        return bool(backend.host and backend.host.launchers and backend.host.launchers.find(op))
+
+    remote = backend.space is Space.DEVICE
+    placement = placing(
+        has_kernel, remote=remote, host_has_kernel=None if backend.takes_small_work else host_has_kernel
+    )
     return run_passes(program, optimizations(has_kernel, backend.passes, placement), reports)
 
 

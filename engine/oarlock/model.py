@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
@@ -58,6 +58,7 @@ class Model:
         self.outputs: tuple[TensorSpec, ...] = executor.outputs
         self.example_shapes = executor.example_shapes
         self.rows_are_independent = executor.rows_are_independent
+        self.overlaps_calls = executor.overlaps_calls
         self._executor: Executor | None = executor
         self._runs = 0
         self._idle = threading.Condition()
@@ -87,6 +88,19 @@ class Model:
         """The second half. See `Executor.execute`."""
         with self._in_use() as executor:
             return executor.execute(call, deadline, max_loop_steps, cancellation=cancellation, reserve=reserve)
+
+    def execute_all(
+        self,
+        calls: Sequence[Call],
+        deadline: float | None = None,
+        max_loop_steps: int = MAX_LOOP_STEPS,
+        *,
+        cancellation: Cancellation | None = None,
+        reserve: Reserve | None = None,
+    ) -> list[Outcome]:
+        """As `execute` for each call, but with one wait for many if the model `overlaps_calls`."""
+        with self._in_use() as executor:
+            return executor.execute_all(calls, deadline, max_loop_steps, cancellation=cancellation, reserve=reserve)
 
     def close(self) -> None:
         """Wait for the runs in progress, and free the weights. Later runs raise ModelError."""

@@ -12,11 +12,12 @@ from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import ceildiv
 from oarlock.runtime import native
 from oarlock.runtime.plan import Segment
+from oarlock.runtime.steps import Context
 
 GAP = 512
 _process = ctypes.CDLL(None)
-_spans_of_segment, _spans_of_run = {}, {}
-_assemble, _evaluate, _run = assembly.Assembler.assemble, Segment.evaluate, Segment.run
+_spans_of_segment, _spans_of_run, _spans_of_context = {}, {}, {}
+_assemble, _evaluate, _enter, _run = assembly.Assembler.assemble, Segment.evaluate, Segment.enter, Context.run
 
 
 def _mark(name, address, size):
@@ -44,18 +45,25 @@ def evaluate(self, sizes):
     return sized
 
 
-def run(self, sized, bases, traffic):
-    if not (spans := _spans_of_run[id(sized)]):
-        return _run(self, sized, bases, traffic)
-    start, size = bases[0].address, sized.table[0]
+def enter(self, sized, *arguments):
+    context = _enter(self, sized, *arguments)
+    _spans_of_context[id(context)] = _spans_of_run[id(sized)]
+    return context
+
+
+def run(context, steps):
+    if not (spans := _spans_of_context[id(context)]):
+        return _run(context, steps)
+    start, size = context.bases[0].address, context.table[0]
     _mark("poison", start, size)
     for offset, length in zip(spans[::2], spans[1::2], strict=True):
         _mark("unpoison", start + offset, length)
     try:
-        return _run(self, sized, bases, traffic)
+        return _run(context, steps)
     finally:
         _mark("unpoison", start, size)
 
 
 native._FILE_NAME = os.environ["SANITIZED_LIBRARY"]
-assembly.pack, assembly.Assembler.assemble, Segment.evaluate, Segment.run = pack, assemble, evaluate, run
+assembly.pack, assembly.Assembler.assemble = pack, assemble
+Segment.evaluate, Segment.enter, Context.run = evaluate, enter, run

@@ -10,7 +10,7 @@ import pytest
 from oarlock.backends.cuda.backend import CudaBackend, planning_backend
 from oarlock.loading import load_executor
 from oarlock.runtime.plan import Segment
-from oarlock.runtime.steps import HostCall, Wait
+from oarlock.runtime.steps import HostCall, Wait, uses_device
 from tests.cuda.support import REAL_GPU, load_cold
 
 DATA = Path(os.environ.get("OARLOCK_TEST_DATA") or Path(__file__).parents[3] / "shared")
@@ -57,4 +57,4 @@ def test_a_one_stage_detector_stays_on_the_device_and_waits_once(name):
     stages = load_cold(DATA / "corpus/models" / name, planning_backend()).plan.stages
     steps = [step for stage in stages if isinstance(stage, Segment) for step in stage.steps]
     assert [step for step in steps if isinstance(step, Wait | HostCall)] == [Wait()]
-    assert stages[0].steps[-1] == Wait()
+    assert not any(map(uses_device, steps[steps.index(Wait()) :]))

@@ -176,6 +176,7 @@ def unchosen():
 
 def test_the_device_is_chosen_by_number(machine, unchosen, folder, check):
     before = machine.allocated(1)
+    select_backend("cuda:1").takes_small_work = True
     executor = load_executor(folder, select_backend("cuda:1"))
     check(picture(4, 5), on_a_new_thread(answer, executor, picture(4, 5)))
     assert machine.allocated(1) > before

@@ -12,7 +12,7 @@ from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.sizes import hint
 from oarlock.program.values import constant
-from oarlock.runtime.steps import HostCall
+from oarlock.runtime.steps import HostCall, LaunchList
 
 
 class Case(Builder):
@@ -85,6 +85,8 @@ def run(executor, inputs):
 
 
 def without_kernels(executor):
-    """The names of the operators that run their references."""
-    steps = (step for segment in executor.plan.segments() for step in segment.steps)
-    return {type(step.operator).__name__ for step in steps if isinstance(step, HostCall)}
+    """The names of the operators that run their references or, beside a GPU, the CPU's kernels."""
+    steps = [step for segment in executor.plan.segments() for step in segment.steps]
+    beside = [step for step in steps if executor.backend.host and isinstance(step, LaunchList) and not step.on_device]
+    kinds = {label.kind for step in beside for label in step.labels} - {"Copy"}
+    return kinds | {type(step.operator).__name__ for step in steps if isinstance(step, HostCall)}

@@ -59,7 +59,9 @@ def _cuda(index: int, precision: str) -> Backend:
     gpu = Gpu(index)  # It fails quickly without a driver, before the rest is imported.
     from oarlock.backends.cuda.backend import CudaBackend
 
-    return CudaBackend(gpu, precision)
+    backend = CudaBackend(gpu, precision)
+    backend.takes_small_work = False
+    return backend
 
 
 @cache

@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from oarlock.errors import ModelError
-from oarlock.ops.arrays import NewArray
+from oarlock.ops.arrays import ArrayJoin, ArrayRead, NewArray
 from oarlock.ops.elementwise import Cast
 from oarlock.ops.movement import Expand, Reshape
 from oarlock.program.builder import Builder
@@ -53,6 +53,31 @@ class Scan(Dynamic):
 
     state_count: int
     reverse: bool = False
+
+
+def carried_count(op: Op) -> int:
+    """How many values the op carries from step to step: none unless it is a loop."""
+    operator = op.operator
+    return operator.state_count if isinstance(operator, Scan) else len(op.inputs) * isinstance(operator, While)
+
+
+def doubtful_values(body: Block) -> set[Value]:
+    """The values whose types at run time may not be those inferred."""
+    flows: list[tuple[Value, Value]] = []
+    doubtful: set[Value] = set()
+    for op in body.walk():
+        count = carried_count(op)
+        for block in op.blocks:
+            flows += zip(block.results, op.outputs, strict=True)
+            for sources, targets in [(op.inputs, block.parameters), (block.results, block.parameters)]:
+                flows += zip(sources[:count], targets[:count], strict=True)
+            flows += zip(block.parameters[:count], op.outputs[:count], strict=True)
+        if isinstance(op.operator, ArrayRead | ArrayJoin):
+            doubtful.update(op.outputs)
+    doubtful.update(target for source, target in flows if not _alike(source.type, target.type))
+    while more := {target for source, target in flows if source in doubtful} - doubtful:
+        doubtful |= more
+    return doubtful
 
 
 def branch(builder: Builder, condition: Value, if_true: Branch, if_false: Branch) -> tuple[Value, ...]:

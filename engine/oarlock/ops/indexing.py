@@ -70,6 +70,26 @@ class SetSlice(Update):
             target[None][(slice(1), *onwards)][tuple(map(slice, (1, *values.shape)))] = values
 
 
+@dataclass(frozen=True)
+class SetAt(Update):
+    """The reverse of a Gather of one index. Inputs: the tensor, the index, and values that lack the axis."""
+
+    axis: int
+
+    def infer(self, rules: Rules, *inputs: Type) -> Type:
+        x, index, values = inputs
+        check_axes([self.axis], x)
+        if index.dtype.kind != "i" or index.rank:
+            raise ModelError(f"the index must be one integer, not {index}")
+        expect_shape(rules, "the values", values, *x.shape[: self.axis], *x.shape[self.axis + 1 :])
+        return Type(common_dtype(x, values), x.shape)
+
+    def update(self, target: Array, *inputs: Array) -> None:
+        index, values = inputs
+        check_indices(index, target.shape[self.axis])
+        np.moveaxis(target, self.axis, 0)[index.item()] = values
+
+
 _COMBINE = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 

@@ -20,6 +20,7 @@ from oarlock.passes.fuse_layer_norms import fuse_layer_norms
 from oarlock.passes.fuse_pixels import fuse_pixels
 from oarlock.passes.fuse_pyramids import fuse_pyramids
 from oarlock.passes.fuse_resizes import fuse_resizes
+from oarlock.passes.loops import grow_along_first_axis, simplify_loops
 from oarlock.passes.merge_duplicates import merge_duplicates
 from oarlock.passes.pool_early import pool_early
 from oarlock.passes.prune import prune
@@ -53,7 +54,8 @@ def optimizations(has_kernel: HasKernel, own: Sequence[Pass], placement: Pass) -
 
     Its `own` passes see the shared fusions done. Chains come later still, to take up the casts of a low precision.
     """
-    return (*fusions(has_kernel), *own, *_given(has_kernel, fuse_layer_norms, fuse_chains), channels_last, placement)
+    late = (*_given(has_kernel, fuse_layer_norms, fuse_chains), grow_along_first_axis)
+    return (simplify_loops, *fusions(has_kernel), *own, *late, channels_last, placement)
 
 
 def _given(has_kernel: HasKernel, *passes: Callable[..., Program]) -> list[Pass]:

@@ -52,21 +52,28 @@ class Assembler:
         self._bases[status] = len(self._allocators) + len(self._imports)
 
     def assemble(
-        self, drafts: Sequence["Draft"], exports: Mapping[tuple[Value, bool], View], checks: Checks
+        self,
+        drafts: Sequence["Draft"],
+        exports: Mapping[tuple[Value, bool], View],
+        appends: Mapping[tuple[Value, bool], Size],
+        checks: Checks,
     ) -> Segment:
         records, starts = self._records([draft for draft in drafts if isinstance(draft, Launch)])
         offsets = iter(starts)
         steps: list[Step] = []
-        for _, group in groupby(drafts, lambda draft: isinstance(draft, Launch)):
+        for on_device, group in groupby(
+            drafts, lambda draft: draft.label.on_device if isinstance(draft, Launch) else None
+        ):
             members = list(group)
             if labels := tuple(draft.label for draft in members if isinstance(draft, Launch)):
-                steps.append(LaunchList(tuple(next(offsets) for _ in labels), labels))
+                steps.append(LaunchList(tuple(next(offsets) for _ in labels), labels, bool(on_device)))
             steps += [draft(self) for draft in members if not isinstance(draft, Launch)]
         places = {key: self.place(view) for key, view in exports.items()}
-        table = Evaluator(self._table)
+        grown = {key: len(self._table) + index for index, key in enumerate(appends)}
+        table = Evaluator([*self._table, *appends.values()])
         symbols = tuple({*table.symbols, *checks.evaluate.symbols})
         bases = tuple(self._allocators), tuple(self._imports), tuple(self._constants)
-        return Segment(checks, table, records, tuple(steps), *bases, places, symbols)
+        return Segment(checks, table, records, tuple(steps), *bases, places, grown, symbols)
 
     def position(self, size: Expr) -> int:
         if size not in self._positions:

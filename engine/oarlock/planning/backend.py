@@ -23,6 +23,10 @@ class Backend:
     """Where its kernels compute. DEVICE also needs a STAGING allocator."""
     allocators: Mapping[Space, Allocator] = {Space.HOST: HOST_ALLOCATOR}
     launchers: Launchers | None = None
+    host: "Backend | None" = None
+    """For a device: the backend whose kernels run what its own do not."""
+    takes_small_work = True
+    """Whether the device also gets the work that its host would finish sooner."""
     chip: object = None
     """What its launchers need to know of the device."""
     passes: Sequence[Pass] = ()

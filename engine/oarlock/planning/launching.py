@@ -86,6 +86,9 @@ class Kernels(Protocol):
     def write(self, value: Value, order: Order | None = None, fit: Fit = "dense") -> View:
         """Room for an output. A looser fit lets it be written straight into a concatenation."""
 
+    def update(self, op: Op, order: Order | None = None) -> View:
+        """The output of an Update, holding its first input: the same memory if nothing else reads that, or a copy."""
+
     def order(self, value: Value) -> Order:
         """The order that `write` uses by default."""
 

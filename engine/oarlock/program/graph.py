@@ -16,7 +16,7 @@ from oarlock.program.values import Value
 
 @dataclass(frozen=True, eq=False)
 class Op:
-    """`symbols` are the sizes that running it reveals. `native` says that a kernel runs it, rather than NumPy."""
+    """`symbols` are the sizes that running it reveals. `native` says that one of the backend's kernels runs it."""
 
     operator: Operator
     inputs: tuple[Value, ...]

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from oarlock.errors import InputError
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.sizes import Symbol, as_symbol
-from oarlock.program.values import Array, Type, Value
+from oarlock.program.values import Type, Value
+from oarlock.runtime.located import Located, Traffic
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,10 @@ class Misfit:
     """A tensor whose type is not the one inferred. It may be handed on, but computed with only if `adapted`."""
 
     original: Any
-    adapted: Array | None
+    adapted: Located | None
     expected: Type
 
-    def usable(self) -> Array:
+    def usable(self) -> Located:
         if self.adapted is None:
             found = f"{self.original.dtype}{list(self.original.shape)}" if hasattr(self.original, "shape") else "a list"
             raise InputError(f"for these inputs a branch or loop gives {found} where {self.expected} is needed")
@@ -47,9 +46,9 @@ class Binder:
                     self._reads.append((index, axis, symbol))
         self._expected = Evaluator(size for value in values for size in value.shape)
 
-    def bind(self, tensors: Sequence[Any], held: dict[Value, Any], sizes: dict[Symbol, int]) -> None:
+    def bind(self, tensors: Sequence[Any], held: dict[Value, Any], sizes: dict[Symbol, int], traffic: Traffic) -> None:
         """Kernels trust the inferred types, so nothing reaches them that has not been compared with its type here."""
-        adapted = [_adapt(tensor, value.type) for tensor, value in zip(tensors, self.values, strict=True)]
+        adapted = [_adapt(tensor, value.type, traffic) for tensor, value in zip(tensors, self.values, strict=True)]
         for index, axis, symbol in self._reads:
             sizes[symbol] = 0 if adapted[index] is None else adapted[index].shape[axis]
         expected, start = self._expected(sizes), 0
@@ -60,12 +59,14 @@ class Binder:
             held[value] = tensor if candidate is tensor else Misfit(tensor, candidate, value.type)
 
 
-def _adapt(tensor: Any, type_: Type) -> Any:
+def _adapt(tensor: Any, type_: Type, traffic: Traffic) -> Any:
     """The tensor with the type's element type and rank, or None. Exports mix up [] and [1] freely."""
-    if isinstance(tensor, np.ndarray) == type_.is_array:
+    if isinstance(tensor, Located) == type_.is_array:
         return None
-    if type_.is_array or (tensor.dtype == type_.dtype and tensor.ndim == type_.rank):
+    if type_.is_array or (tensor.dtype == type_.dtype and len(tensor.shape) == type_.rank):
         return tensor
-    if tensor.ndim != type_.rank and tensor.size != 1:
+    array = traffic.on_host(tensor)
+    if array.ndim != type_.rank and array.size != 1:
         return None
-    return tensor.astype(type_.dtype).reshape(tensor.shape if tensor.ndim == type_.rank else (1,) * type_.rank)
+    shape = array.shape if array.ndim == type_.rank else (1,) * type_.rank
+    return Located.of(array.astype(type_.dtype).reshape(shape), tensor.arenas)

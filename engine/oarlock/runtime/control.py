@@ -70,6 +70,16 @@ class Control(ctypes.Structure):
         if self.steps_left <= 0:
             raise InputError(f"{loop}: the model's loops passed the limit of {self._max_steps} steps")
         self.steps_left -= 1
+        self.check()
+
+    @contextmanager
+    def repeating_while(self, condition: int) -> Iterator[None]:
+        """Meanwhile a launch list repeats until the byte at this address is false, or no steps are left."""
+        self.condition = condition
+        try:
+            yield
+        finally:
+            self.condition = None
 
     def reason(self, activity: str = "the model ran") -> OarlockError:
         """Why a run has stopped."""

@@ -15,8 +15,9 @@ from oarlock.program.sizes import Expr, Symbol
 from oarlock.program.values import Array, Value
 from oarlock.runtime.binding import Binder
 from oarlock.runtime.checks import Checks
+from oarlock.runtime.located import Traffic
 from oarlock.runtime.memory import Allocator, Region
-from oarlock.runtime.steps import Context, HostCall, Place, Step, Traffic
+from oarlock.runtime.steps import Context, HostCall, Observer, Place, Step, Wait, uses_device
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Segment:
     """Its bases are, in order: a region of each allocator's arena, the imports, the stream's status, and constants.
 
     Its table of sizes starts with those arenas' sizes.
-    Imports and exports are pairs of a value and whether it is on the device.
+    Imports and exports are pairs of a value and whether it is on the device. `appends` are the imports that it
+    extends in place, each with the position in the table of its size afterwards.
     """
 
     checks: Checks
@@ -68,6 +70,7 @@ class Segment:
     imports: tuple[tuple[Value, bool], ...]
     constants: tuple[Region, ...]
     exports: Mapping[tuple[Value, bool], Place]
+    appends: Mapping[tuple[Value, bool], int]
     symbols: tuple[Symbol, ...]
 
     def evaluate(self, sizes: Mapping[Symbol, int]) -> Sized:
@@ -76,14 +79,10 @@ class Segment:
         table = self.table(sizes)
         return Sized(table, dict(zip(self.allocators, table, strict=False)))
 
-    def run(self, sized: Sized, bases: list[Region], traffic: Traffic) -> Context:
+    def enter(self, sized: Sized, bases: list[Region], traffic: Traffic, observer: Observer | None) -> Context:
         bases.append(Region(traffic.stream.status_address, None))
-        words = self.records.filled(sized.table, bases)
-        context = Context(sized.table, [*bases, *self.constants], words.ctypes.data if words.size else 0, traffic)
-        for step in self.steps:
-            traffic.stream.control.check()
-            step.run(context)
-        return context
+        records = self.records.filled(sized.table, bases)
+        return Context(sized.table, [*bases, *self.constants], records, traffic, observer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,18 +102,35 @@ class DynamicStage:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`overwritten` are the positions of the carried values that a loop's step updates in place."""
+    """A block's stages.
+
+    For a loop's step, `overwritten` gives the positions of the carried values that it updates in place, and whether
+    each is on the device. A step that `repeats` is one segment that updates all of them, at sizes that never change.
+    """
 
     parameters: Binder
     stages: tuple[Segment | DynamicStage, ...]
     results: tuple[Value, ...]
-    overwritten: tuple[int, ...]
+    overwritten: Mapping[int, bool]
+    repeats: bool = False
 
     def runs_references(self) -> bool:
         """Whether NumPy computes anything."""
-        steps = (step for segment in self.segments() for step in segment.steps)
-        stages = (isinstance(stage, DynamicStage) for stage in self.stages)
-        return any(stages) or any(isinstance(step, HostCall) for step in steps)
+        return any(
+            any(isinstance(step, HostCall) for step in stage.steps)
+            if isinstance(stage, Segment)
+            else not stage.blocks or any(block.runs_references() for block in stage.blocks)
+            for stage in self.stages
+        )
+
+    def only_wait(self) -> int | None:
+        """The position of the first segment's wait, if nothing needs the device or its memory afterwards."""
+        if not self.stages or not isinstance(first := self.stages[0], Segment) or Wait() not in first.steps:
+            return None
+        position, later = first.steps.index(Wait()), list(self.segments())[1:]
+        steps = [*first.steps[position:], *(step for segment in later for step in segment.steps)]
+        is_down = all((value, False) in first.exports for value, _ in first.exports)
+        return position if is_down and not any(map(uses_device, steps)) else None
 
     def segments(self) -> Iterator[Segment]:
         for stage in self.stages:

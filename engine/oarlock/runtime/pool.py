@@ -155,6 +155,10 @@ class ScopePool:
             totals[budget] = totals.get(budget, 0) + chunk_size(size)
             self._check_possible(budget, totals[budget])
 
+    def room(self, budget: Space = Space.HOST) -> float:
+        """What one request could have on an idle server: all but the weights."""
+        return max(self._limits[budget] - self._lasting[budget], 0)
+
     def stats(self) -> PoolStats:
         with self._changed:
             steps = sum(len(scope.step_scopes) for scope in (*self._idle, *self._leased))
@@ -278,11 +282,10 @@ class ScopePool:
                 self._changed.notify_all()
 
     def _check_possible(self, budget: Space, nbytes: int) -> None:
-        room = self._limits[budget] - self._lasting[budget]
-        if nbytes > max(room, 0):
+        if nbytes > (room := self.room(budget)):
             raise TooLargeError(
                 f"this needs {describe_bytes(nbytes)} of {budget.value} memory, and the limit leaves "
-                f"{describe_bytes(int(max(room, 0)))} beside the models' weights"
+                f"{describe_bytes(int(room))} beside the models' weights"
             )
 
     def _used(self, budget: Space) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,8 +15,9 @@ from oarlock.program.graph import Origin
 from oarlock.program.operator import Operator, Update
 from oarlock.program.sizes import Expr, Size
 from oarlock.program.values import Array, DType, bound_empty
+from oarlock.runtime.located import Traffic
 from oarlock.runtime.memory import Region
-from oarlock.runtime.stream import Function, Stream, Tensor
+from oarlock.runtime.stream import Function, Tensor
 
 
 @dataclass(frozen=True)
@@ -28,35 +29,26 @@ class Label:
     native: bool = False
     flops: Size = 0
     nbytes: Size = 0
+    on_device: bool = False
 
 
 Observer: TypeAlias = Callable[[Label, float], None]
 
 
-@dataclass
-class Traffic:
-    """A run's stream, and what it has moved."""
-
-    stream: Stream
-    observer: Observer | None = None
-    in_flight: bool = False
-    seconds: float = 0.0
-    nbytes: int = 0
-
-    def synchronize(self) -> None:
-        if self.in_flight:
-            self.stream.synchronize()
-            self.in_flight = False
-
-
-@dataclass
+@dataclass(slots=True)
 class Context:
-    """One pass through a segment: its evaluated sizes, the memory behind its buffers, and its launch records."""
+    """A segment in one request: its evaluated sizes, the memory behind its buffers, and its launch records."""
 
     table: Sequence[int]
     bases: Sequence[Region]
-    records: int
+    records: Array
     traffic: Traffic
+    observer: Observer | None
+
+    def run(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self.traffic.stream.control.check()
+            step.run(self)
 
 
 @dataclass(frozen=True)
@@ -71,8 +63,11 @@ class Place:
     def address(self, context: Context) -> int:
         return context.bases[self.base].address + context.table[self.start]
 
+    def shape(self, context: Context) -> tuple[int, ...]:
+        return tuple(context.table[self.start + 1 : self.start + 1 + self.rank])
+
     def tensor(self, context: Context) -> Tensor:
-        return Tensor(self.address(context), context.table[self.start + 1 : self.start + 1 + self.rank])
+        return Tensor(self.address(context), self.shape(context))
 
     def array(self, context: Context) -> Array:
         offset, *rest = context.table[self.start : self.start + 1 + 2 * self.rank]
@@ -91,22 +86,24 @@ class LaunchList:
 
     offsets: tuple[int, ...]
     labels: tuple[Label, ...]
+    on_device: bool
 
     def run(self, context: Context) -> None:
-        traffic = context.traffic
-        traffic.in_flight = True
-        if traffic.observer is None:
-            return self._launch(context, 0, len(self.offsets))
+        if context.observer is None:
+            self._launch(context, 0, len(self.offsets))
+            return
         for index, label in enumerate(self.labels):
-            traffic.stream.control.check()
+            context.traffic.stream.control.check()
             start = time.perf_counter()
             self._launch(context, index, 1)
-            traffic.stream.synchronize()
-            traffic.observer(label, time.perf_counter() - start)
-        return None
+            context.traffic.synchronize()
+            context.observer(label, time.perf_counter() - start)
 
     def _launch(self, context: Context, first: int, count: int) -> None:
-        if (failed := context.traffic.stream.launch(context.records + self.offsets[first], count)) is not None:
+        traffic = context.traffic
+        traffic.in_flight |= self.on_device
+        stream = traffic.stream if self.on_device else traffic.host_stream
+        if (failed := stream.launch(context.records.ctypes.data + self.offsets[first], count)) is not None:
             raise InputError(f"{self.labels[first + failed].origin}: an index is out of range")
 
 
@@ -137,7 +134,7 @@ class HostCall:
                     np.copyto(target, result, casting="unsafe")
         except InputError as error:
             raise type(error)(f"{self.label.origin}: {error}") from None
-        if observer := context.traffic.observer:
+        if observer := context.observer:
             observer(self.label, time.perf_counter() - start)
 
 
@@ -153,9 +150,9 @@ class ExternalCall:
         traffic.in_flight = True
         inputs, outputs = ([place.tensor(context) for place in side] for side in (self.inputs, self.outputs))
         self.function(inputs, outputs, traffic.stream)
-        if traffic.observer:
+        if context.observer:
             traffic.synchronize()
-            traffic.observer(self.label, time.perf_counter() - start)
+            context.observer(self.label, time.perf_counter() - start)
 
 
 @dataclass(frozen=True)
@@ -177,14 +174,7 @@ class Upload:
     value: str
 
     def run(self, context: Context) -> None:
-        start, traffic = time.perf_counter(), context.traffic
-        staged = self.staging.array(context)
-        if staged.size:
-            np.copyto(staged, self.source.array(context))
-            traffic.in_flight = True
-            traffic.stream.upload(self.target.address(context), self.staging.address(context), staged.nbytes)
-        traffic.nbytes += staged.nbytes
-        traffic.seconds += time.perf_counter() - start
+        context.traffic.upload(self.source.array(context), self.staging.array(context), self.target.address(context))
 
 
 @dataclass(frozen=True)
@@ -196,11 +186,7 @@ class Download:
     value: str
 
     def run(self, context: Context) -> None:
-        traffic = context.traffic
-        if nbytes := self.staging.array(context).nbytes:
-            traffic.in_flight = True
-            traffic.stream.download(self.staging.address(context), self.source.address(context), nbytes)
-        traffic.nbytes += nbytes
+        context.traffic.download(self.source.address(context), self.staging.array(context))
 
 
 @dataclass(frozen=True)
@@ -210,3 +196,7 @@ class Wait:
 
 
 Step: TypeAlias = LaunchList | HostCall | ExternalCall | HostCopy | Upload | Download | Wait
+
+
+def uses_device(step: Step) -> bool:
+    return step.on_device if isinstance(step, LaunchList) else isinstance(step, ExternalCall | Upload | Download)

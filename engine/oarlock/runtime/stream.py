@@ -33,6 +33,10 @@ class Stream:
     def download(self, staging: int, device: int, nbytes: int) -> None:
         raise NotImplementedError
 
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        """Within the device."""
+        raise NotImplementedError
+
     def synchronize(self) -> None:
         """Wait for everything enqueued."""
 

@@ -54,6 +54,7 @@ class EngineExecutor(Executor):
     ) -> None:
         super().__init__(optimize(delegation.original), backend, threads)
         self.delegated_ops = sum(len(subgraph.ops) for subgraph in delegation.subgraphs)
+        self.overlaps_calls = False  # Each call may go to either executor.
         self._conditions = Evaluator(delegation.conditions)
         self._delegated: Executor | None = Executor(optimize(delegation.program), backend, threads)
         # The warm-up, and the request that the server prints, should reach the engines.

@@ -56,7 +56,9 @@ def print_report(
     if delegation:
         print_partition(delegation, engine)
     print_table(
-        f"Plan for {backend.name}, with {format_size(executor.weights.nbytes)} of weights", [""], _stages(executor.plan)
+        f"Plan for {backend.name}, with {format_size(executor.weights.nbytes)} of weights",
+        [""],
+        _stages(executor.plan, backend.host is not None),
     )
     if shapes or profile:
         shapes = _complete(shapes, executor)
@@ -91,18 +93,19 @@ def _changes(report: PassReport) -> str:
     )
 
 
-def _stages(plan: Plan, indent: str = "") -> Iterator[list[str]]:
+def _stages(plan: Plan, has_device: bool, indent: str = "") -> Iterator[list[str]]:
     for stage in plan.stages:
         if isinstance(stage, Segment):
             yield [f"{indent}segment"]
-            yield from ([f"{indent}  {line}"] for line in _steps(stage))
+            yield from ([f"{indent}  {line}"] for line in _steps(stage, has_device))
         else:
-            yield [f"{indent}on the host: {type(stage.operator).__name__} from {stage.origin}"]
+            note = ", with the same launches at every step" * any(block.repeats for block in stage.blocks)
+            yield [f"{indent}on the host: {type(stage.operator).__name__} from {stage.origin}{note}"]
             for block in stage.blocks:
-                yield from _stages(block, indent + "  | ")
+                yield from _stages(block, has_device, indent + "  | ")
 
 
-def _steps(segment: Segment) -> Iterator[str]:
+def _steps(segment: Segment, has_device: bool) -> Iterator[str]:
     calls: Counter[str] = Counter()
     for step in (*segment.steps, None):
         if isinstance(step, HostCall):
@@ -111,6 +114,10 @@ def _steps(segment: Segment) -> Iterator[str]:
             yield "on the host, in NumPy: " + ", ".join(f"{count} {kind}" for kind, count in calls.most_common())
             calls.clear()
         match step:
+            case LaunchList(on_device=False) if has_device:
+                kinds = Counter(label.kind for label in step.labels).most_common()
+                listed = ", ".join(f"{count} {kind}" for kind, count in kinds)
+                yield f"on the CPU, being too small or serial for the GPU, or without a kernel there: {listed}"
             case LaunchList():
                 yield f"one native call of {len(step.labels)} launches"
             case ExternalCall():

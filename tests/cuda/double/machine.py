@@ -85,7 +85,7 @@ class Machine:
     """There is one for the process, since buffers and kernels outlive tests. `reset` starts a test."""
 
     CUDARuntimeError = CUDADriverError = CudaError
-    memcpyHostToDevice, memcpyDeviceToHost = 1, 2
+    memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
     streamNonBlocking, eventDefault, eventBlockingSync, eventDisableTiming = 1, 0, 1, 2
     hostAllocPortable, hostAllocMapped = 1, 2
 
@@ -213,6 +213,13 @@ class Machine:
     @call
     def memcpyAsync(self, dst, src, size, kind, stream):
         queue, is_download = self._get(stream, Stream), kind == self.memcpyDeviceToHost
+        if kind == self.memcpyDeviceToDevice:
+            sides = {self.memory.find(dst, size), self.memory.find(src, size)}
+            self.require(all(side and side.device == queue.device for side in sides), "a copy leaves the device")
+            self.require(abs(dst - src) >= size, "the two sides of a copy overlap")
+            self._enqueue(queue, Work(sides))
+            self.memory.bytes(dst, size)[:] = self.memory.bytes(src, size)
+            return
         host, device = (dst, src) if is_download else (src, dst)
         allocation, pinned = self.memory.find(device, size), self.memory.find(host, size)
         self.require(allocation and allocation.device == queue.device, "a copy leaves the device's memory")

@@ -1,5 +1,7 @@
 """The `cuda` backend."""
 
+from oarlock.backends.cpu.backend import CpuBackend
+from oarlock.backends.cpu.passes.pad_nms import pad_nms
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.guest import CudaGuest
 from oarlock.backends.cuda.launchers import LAUNCHERS, Chip, copy
@@ -26,13 +28,13 @@ class _Planning(Backend):
     launchers = LAUNCHERS
 
     def __init__(self, chip: Chip, precision: str, device: Allocator, pinned: Allocator) -> None:
-        self.precision, self.chip = precision, chip
+        self.precision, self.chip, self.host = precision, chip, CpuBackend()
         self.allocators = {Space.HOST: HOST_ALLOCATOR, Space.DEVICE: device, Space.STAGING: pinned}
 
         def half_precision(program: Program) -> Program:
             return lower_precision(program, FLOAT16, lambda op: LAUNCHERS.find(op) is not None)
 
-        self.passes = [half_precision] if precision == "fp16" else []
+        self.passes = [pad_nms, half_precision] if precision == "fp16" else [pad_nms]
 
     def copy(self, kernels: Kernels, source: View, target: View) -> None:
         copy(kernels, source, target)
@@ -81,4 +83,5 @@ def planning_backend(precision: str = "fp32") -> Backend:
     """Plans exactly as a GPU does, on a machine without one. It cannot run anything."""
     backend = _Planning(_NoChip(), precision, _NoMemory(Space.DEVICE), _NoMemory(Space.STAGING))
     backend.description = f"cuda (planned without a GPU, {precision})"
+    backend.takes_small_work = False
     return backend

@@ -59,6 +59,10 @@ class CudaStream(Stream):
         with self.queueing() as cuda:
             cuda.memcpyAsync(staging, device, nbytes, cuda.memcpyDeviceToHost, self.handle)
 
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        with self.queueing() as cuda:
+            cuda.memcpyAsync(target, source, nbytes, cuda.memcpyDeviceToDevice, self.handle)
+
     def synchronize(self) -> None:
         self._wait()
         if status := self._status.value:

@@ -35,8 +35,18 @@ void take(const GatherArguments& gather, Team& team) {
   });
 }
 
+// The reverse of `take`, for one index: `input` holds the values, and `output` is updated in place.
+void put(const GatherArguments& gather, Team& team) {
+  const int64_t index = integer_at(gather.indices, gather.index_type, 0), bytes = gather.bytes;
+  if (index < -gather.size || index >= gather.size) return team.refuse(kIndexOutOfRange);
+  const int64_t position = index < 0 ? index + gather.size : index;
+  for (int64_t slab = 0; bytes && slab < gather.outer; ++slab)
+    std::memcpy(gather.output + (slab * gather.size + position) * bytes, gather.input + slab * bytes, bytes);
+}
+
 EXPORT_KERNEL(range, RangeArguments)
 EXPORT_KERNEL(list, ListArguments)
 EXPORT_KERNEL(take, GatherArguments)
+EXPORT_KERNEL(put, GatherArguments)
 
 }  // namespace oarlock::OARLOCK_ISA

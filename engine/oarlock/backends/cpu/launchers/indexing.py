@@ -4,7 +4,7 @@ from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers import base
 from oarlock.backends.cpu.launchers.base import LAUNCHERS
 from oarlock.ops.creation import Range
-from oarlock.ops.indexing import Gather
+from oarlock.ops.indexing import Gather, SetAt
 from oarlock.planning.launching import Kernels
 from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
@@ -45,3 +45,19 @@ def _gather(kernels: Kernels, op: Op, operator: Gather) -> None:
         "bytes": product(source.shape[axis + 1 :]) * source.dtype.itemsize,
     }
     library.launch(kernels, "take", "GatherArguments", arguments)
+
+
+@LAUNCHERS.register(SetAt, when=lambda op: op.inputs[1].dtype in (INT32, INT64))
+def _set_at(kernels: Kernels, op: Op, operator: SetAt) -> None:
+    index, values = (kernels.read(value, row_major(value.rank)) for value in op.inputs[1:])
+    target, axis = kernels.update(op, row_major(op.output.rank)), operator.axis
+    arguments = {
+        "input": values.address,
+        "indices": index.address,
+        "output": target.address,
+        "index_type": base.element_type(index),
+        "outer": product(target.shape[:axis]),
+        "size": target.shape[axis],
+        "bytes": product(target.shape[axis + 1 :]) * target.dtype.itemsize,
+    }
+    library.launch(kernels, "put", "GatherArguments", arguments)

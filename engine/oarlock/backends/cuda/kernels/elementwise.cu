@@ -193,6 +193,21 @@ KERNEL(gather, Gathering, 256) {
   store_as<int64_t>(a.output, to, valid ? load_as<int64_t>(a.source, from + index * a.choice_stride) : 0);
 }
 
+// The reverse of `gather`, for one index. The first thread checks it even if there is nothing to write.
+KERNEL(set_at, Gathering, 256) {
+  int64_t to = 0, from = 0, index = load_as<int64_t>(a.indices, 0);
+  if (index < 0) index += a.choices;
+  const bool valid = index >= 0 && index < a.choices;
+  if (!valid && thread_number() == 0) *a.status = kIndexOutOfRange;
+  for (int axis = 0; axis < a.space.rank; ++axis)
+    if (a.space.sizes[axis] == 0) return;
+  const bool exists = walk(a.space, thread_number(), [&](int axis, int64_t coordinate) {
+    to += coordinate * a.output.strides[axis];
+    from += coordinate * a.source.strides[axis];
+  });
+  if (valid && exists) store_as<int64_t>(a.output, to + index * a.choice_stride, load_as<int64_t>(a.source, from));
+}
+
 KERNEL(range, Counting, 256) {
   if (thread_number() < a.count) store_as(a.output, thread_number() * a.output.strides[0], thread_number());
 }

@@ -23,12 +23,12 @@ from oarlock.backends.fields import (
 )
 from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import ACTIVATIONS, Binary, Cast, Unary, Where
-from oarlock.ops.indexing import Gather
+from oarlock.ops.indexing import Gather, SetAt
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, row_major
-from oarlock.program.sizes import Shape, ceildiv, product
+from oarlock.program.sizes import Shape, ceildiv, maximum, product
 from oarlock.program.values import DType
 
 _MOST_NUMBERS = 16
@@ -107,6 +107,18 @@ def gather(kernels: Kernels, op: Op, operator: Gather) -> None:
     fields = dict(zip(("output", "source", "indices"), operands, strict=True))
     choices = {"choices": source.shape[axis], "choice_stride": source.strides[axis]}
     launch(kernels, "gather", {"space": sizes, **fields, **choices, "status": kernels.status}, product(output.shape))
+
+
+@LAUNCHERS.register(SetAt, when=_moves_whole_words)
+def set_at(kernels: Kernels, op: Op, operator: SetAt) -> None:
+    index, values = (kernels.read(value) for value in op.inputs[1:])
+    target, axis = kernels.update(op), operator.axis
+    place = Layout(values.shape, target.strides[:axis] + target.strides[axis + 1 :])
+    axes = merged_axes([place, values.layout], place.likely_order())
+    sizes, (output, source) = space(axes, [_as_integers(target), _as_integers(values)])
+    fields = {"space": sizes, "output": output, "source": source, "indices": operand(index), "status": kernels.status}
+    choices = {"choices": target.shape[axis], "choice_stride": target.strides[axis]}
+    launch(kernels, "set_at", fields | choices, maximum(product(values.shape), 1))
 
 
 @LAUNCHERS.register(Range, when=lambda op: has_enumerator(op.output.dtype.name))

@@ -7,7 +7,7 @@ from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
 from oarlock.formats.lowering.families.creation import literal
 from oarlock.formats.lowering.families.shapes import is_marker
-from oarlock.ops.indexing import SetSlice
+from oarlock.ops.indexing import SetAt, SetSlice
 from oarlock.ops.movement import span
 from oarlock.program.builder import known_sizes
 from oarlock.program.sizes import Size, all_of, at_least, equal, less, select
@@ -46,10 +46,8 @@ def _axes(op: Node, name: str, x: Value) -> list[int]:
 def slice_(op: Node) -> Value:
     x = op.input("Input")
     dropped = _axes(op, "decrease_axis", x)
-    starts = op.inputs("StartsTensor") or op.inputs("StartsTensorList") or op.inputs("starts")
-    if len(starts) == len(dropped) == 1 and _axes(op, "axes", x) == dropped and known_sizes(starts[0]) is None:
-        # x[i] as a gather leaves the index on the device, where a slice would have to read it first.
-        return t.as_declared(op, t.gather(op, x, t.reshape(op, starts[0], ()), dropped[0]))
+    if index := _computed_index(op, x, dropped):
+        return t.as_declared(op, t.gather(op, x, index, dropped[0]))
     for axis, (start, end, step) in _bounds(op, x, dropped).items():
         if axis in dropped:
             x = _require_index(op, x, axis, start)
@@ -60,6 +58,14 @@ def slice_(op: Node) -> Value:
             x = t.require(op, x, 1 - equal(step, 0), "a slice's step cannot be 0")
             x = t.gather(op, x, t.affine(op, t.arange(op, count), step, first), axis)
     return t.as_declared(op, t.drop(op, x, sorted(dropped)))
+
+
+def _computed_index(op: Node, x: Value, dropped: list[int]) -> Value | None:
+    """The i of x[i], if it comes from data. A kernel can read it, where a slice would end the segment to learn it."""
+    starts = op.inputs("StartsTensor") or op.inputs("StartsTensorList") or op.inputs("starts")
+    if len(starts) == len(dropped) == 1 and _axes(op, "axes", x) == dropped and known_sizes(starts[0]) is None:
+        return t.reshape(op, starts[0], ())
+    return None
 
 
 def _require_index(op: Node, x: Value, axis: int, index: Size) -> Value:
@@ -76,7 +82,9 @@ def set_value(op: Node) -> Value:
     starts: list[Size] = [0] * x.rank
     steps: list[Size] = [1] * x.rank
     shape = list(x.shape)
-    for axis, (start, end, step) in _bounds(op, x, dropped).items():
+    if index := _computed_index(op, x, dropped):
+        shape[dropped[0]] = 1
+    for axis, (start, end, step) in ({} if index else _bounds(op, x, dropped)).items():
         starts[axis], shape[axis] = span(x.shape[axis], start, end, step)
         steps[axis] = step
         values = t.require(op, values, 1 - equal(step, 0), "a slice's step cannot be 0")
@@ -89,6 +97,9 @@ def set_value(op: Node) -> Value:
         seen += [1] * added.count(axis) + [size] * (axis not in dropped)
     seen += [1] * sum(axis >= x.rank for axis in added)
     values = t.expand(op, values, [1] * (values.rank - len(seen)) + seen)
+    if index:
+        del shape[dropped[0]]
+        return op.emit(SetAt(dropped[0]), x, index, t.reshape(op, values, shape))
     return op.emit(SetSlice(tuple(starts), tuple(steps)), x, t.reshape(op, values, shape))
 
 
