@@ -45,19 +45,21 @@ class Case:
     tolerance: float = 0
     runs: int = 1
     exported: bool = False
+    translated: bool = False
 
 
-def case(name, build, *, only=None, tolerance=1e-4, runs=1, exported=False, **inputs):
+def case(name, build, *, only=None, tolerance=1e-4, runs=1, exported=False, translated=False, **inputs):
     """Add a case. `build` takes the inputs in order, and returns a tensor or (nested) lists of tensors.
 
     `only` is the one major version of Paddle that can record it. `runs` asks for more runs than the sizes do.
     If `exported`, then `build` takes nothing and returns a Layer, which goes through `paddle.jit.save`.
+    If `translated`, Paddle 3 builds nothing, and translates what Paddle 2 recorded into PIR.
     """
     if name in CASES:
         raise ValueError(f"there are two cases named {name}")
     if only in (None, PADDLE):
         runs = max([runs, *(given.runs for given in inputs.values())])
-        CASES[name] = Case(build, inputs, tolerance, runs, exported)
+        CASES[name] = Case(build, inputs, tolerance, runs, exported, translated)
 
 
 def reseed(name):

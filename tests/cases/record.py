@@ -53,7 +53,7 @@ def record_family(family, pattern):
             files.update({path: data for path, data in earlier.items() if path.startswith(f"{name}/")})
             continue
         try:
-            files.update({f"{name}/{path}": data for path, data in record_case(name, case).items()})
+            files.update({f"{name}/{path}": data for path, data in record_case(family, name, case).items()})
         except Exception:
             print(f"--- {family}/{name}\n{traceback.format_exc()[-1200:]}", file=sys.stderr)
             failures.append(f"{family}/{name}")
@@ -63,11 +63,14 @@ def record_family(family, pattern):
     return failures
 
 
-def record_case(name, case):
+def record_case(family, name, case):
     seed = language.reseed(name)
     with tempfile.TemporaryDirectory() as scratch, fluid.unique_name.guard():
         folder = Path(scratch)
-        (export if case.exported else save_static)(case, folder, seed)
+        if case.translated and PADDLE == 3:
+            translate(family, name, folder)
+        else:
+            (export if case.exported else save_static)(case, folder, seed)
         for path in [*folder.glob("*.pdmodel"), *folder.glob("__model__")]:
             remove_call_stacks(path)
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".info"}
@@ -104,6 +107,19 @@ def export(case, folder, seed):
     specs = [paddle.static.InputSpec(given.declared, given.dtype, name) for name, given in case.inputs.items()]
     paddle.jit.save(paddle.jit.to_static(layer, input_spec=specs, full_graph=True), str(folder / "model"))
     paddle.enable_static()
+
+
+def translate(family, name, folder):
+    paddle.enable_static()
+    saved = read_archive(HERE / "recorded" / f"{family}.paddle2.tar.xz")
+    with paddle.pir_utils.OldIrGuard():
+        legacy = paddle.static.Program.parse_from_string(saved[f"{name}/model/model.pdmodel"])
+    program = paddle.pir.translate_to_pir(legacy.desc)
+    fluid.core.serialize_pir_program(
+        program, str(folder / "model.json"), overwrite=True, readable=False, trainable=True
+    )
+    if f"{name}/model/model.pdiparams" in saved:
+        (folder / "model.pdiparams").write_bytes(saved[f"{name}/model/model.pdiparams"])
 
 
 def answer(case, folder, run):

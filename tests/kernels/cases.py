@@ -124,6 +124,8 @@ def pooling(g):
         pools += [AdaptivePool(kind, (3, 4)), AdaptivePool(kind, (5, 2))]
         for size, stride, pad, flag in ((2, 2, 0, True), (5, 1, 2, True), (7, 3, 3, False)):
             pools.append(Pool(kind, (size, size), (stride,) * 2, ((pad, pad),) * 2, flag, flag))
+    # The last windows start at and beyond the picture's end.
+    pools += [Pool("average", (1, 1), (7, 5), ((0, 0), (0, 0)), True, exclusive) for exclusive in (True, False)]
     signal = g.floats((2, 3, 9), (1, 1, 2), (0, 3, 4))
     return [*(g(pool, x) for pool in pools), g(Pool("max", (2,), (2,), ((0, 0),)), signal)]
 

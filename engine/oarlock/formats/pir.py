@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,14 @@ _SPECIAL_NUMBERS = {"NaN": math.nan, "INF": math.inf, "-INF": -math.inf}
 _LIST_OPS = ("combine", "split", "slice")
 # A trailing underscore says that an op's first result is its first operand, overwritten. These are the exceptions.
 _OVERWRITTEN_OPERAND = {"assign_out_": 1, "array_pop": 0, "batch_norm_": None, "sync_batch_norm_": None, "rnn_": None}
+# The operand that each op needs as sequences. Then the operand that gives their lengths instead, if there is one.
+_SEQUENCE_OPERANDS = {
+    **dict.fromkeys(("sequence_pool", "sequence_softmax", "sequence_conv", "lstm", "box_clip"), ("0", "")),
+    "sequence_expand": ("1", ""),
+    "ctc_align": ("0", "1"),
+    "crf_decoding": ("0", "3"),
+}
+_OWN_OFFSETS = ("im2sequence", "sequence_pool", "sequence_expand")
 
 
 def parse_pir(path: Path, content: bytes) -> PaddleProgram:
@@ -48,6 +57,8 @@ class _Reader:
 
     def read(self, document: Any) -> PaddleProgram:
         body = self._block(document["program"]["regions"][0]["blocks"][0], depth=0)
+        ragged = {name: replace(body.variables[name], is_ragged=True) for name in _ragged(body) & {*body.variables}}
+        body = replace(body, variables={**body.variables, **ragged})
         outputs = tuple((name, variable) for _, name, variable in sorted(self._fetches))
         labels = {**{name: name for op in body.ops for name in op.writes}, **self._labels, **dict(outputs)}
         return PaddleProgram(self._path, True, body, self._parameters, self._inputs, outputs, labels)
@@ -116,6 +127,18 @@ class _Reader:
         return self._names.get(number) or f"%{_typed(number, int)}"
 
 
+def _ragged(body: PaddleBlock) -> set[str]:
+    """Translating a program to PIR drops its LoD levels. An input had one if an op needs its rows as sequences."""
+    needed: set[str] = set()
+    for op in reversed(body.ops):
+        sequences, lengths = _SEQUENCE_OPERANDS.get(op.type, ("", ""))
+        if lengths not in op.inputs:
+            needed.update(op.inputs.get(sequences, ()))
+        if op.type not in _OWN_OFFSETS and not needed.isdisjoint(op.writes):
+            needed.update(op.inputs.get("0", ()))
+    return needed
+
+
 def _is_persistable(record: Any) -> bool:
     return any(entry["N"] == "persistable" and _attribute(entry["AT"]) == (True,) for entry in record.get("OA", ()))
 
@@ -123,7 +146,8 @@ def _is_persistable(record: Any) -> bool:
 def _variable(type_: Any) -> Variable:
     kind = type_["#"].partition(".")[2]
     if kind == "t_vec":
-        return Variable(length=len(type_["D"]))
+        parts = type_["D"]
+        return Variable(shape=_variable(parts[0]).shape if len(parts) == 1 else (), length=len(parts))
     if kind not in ("t_dtensor", "t_dense_tensor_array"):
         return Variable(kind)
     element, shape = type_["D"][0]["#"].partition(".")[2], tuple(_typed(size, int) for size in type_["D"][1])

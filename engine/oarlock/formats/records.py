@@ -18,7 +18,10 @@ MAX_NESTING = 16
 
 @dataclass(frozen=True)
 class Variable:
-    """What the file declares. `dtype` is Paddle's name for it, and `length` that of a PIR list of tensors."""
+    """What the file declares. `dtype` is Paddle's name for it, and `length` that of a PIR list of tensors.
+
+    A list of one tensor has that tensor's `shape`.
+    """
 
     dtype: str = ""
     shape: tuple[int, ...] = ()

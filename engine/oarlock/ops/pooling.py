@@ -18,7 +18,7 @@ from oarlock.program.values import INT32, Array, Type
 @dataclass(frozen=True)
 class Pool(Operator):
     """An average divides by the window's pixels inside the picture if `exclusive`, or else inside the picture
-    grown by the *leading* pad on both sides, as Paddle's does."""
+    grown by the *leading* pad on both sides, as Paddle's does. A window with no pixels averages to 0."""
 
     layout = "channels_last"
     separate_axes, low_inputs = FIRST, ALL
@@ -158,4 +158,4 @@ def _pool_axis(kind: str, x: Array, axis: int, starts: Array, ends: Array, divis
     for step in range(int((ends - starts).max())):
         pixels = x.take(starts + step, axis, mode="clip")
         combine(result, pixels, out=result, where=(starts + step < ends).reshape(along))
-    return result if kind == "max" else result / divisors.astype(x.dtype).reshape(along)
+    return result if kind == "max" else result / np.maximum(divisors, 1).astype(x.dtype).reshape(along)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from oarlock.errors import ModelError
+from oarlock.errors import InputError, ModelError
 from oarlock.ops.movement import plain
 from oarlock.program.operator import ALL, FIRST, Operator
 from oarlock.program.rules import Rules
@@ -69,6 +69,24 @@ class Resize(Operator):
         weights = {0: 1 - t, 1: t} if self.mode == "linear" else {k: _cubic(np.abs(t - k)) for k in (-1, 0, 1, 2)}
         taps = (x.take(left.astype(np.int64) + k, axis, mode="clip") * weight for k, weight in weights.items())
         return np.asarray(sum(taps))
+
+
+@dataclass(frozen=True)
+class ResizeByScales(Operator):
+    """A Resize whose `scales` come with the request, as its second input."""
+
+    mode: Literal["nearest", "linear", "cubic"]
+    size: Shape
+    half_pixel: bool
+
+    def infer(self, rules: Rules, *inputs: Type) -> Type:
+        return Resize(self.mode, self.size).infer(rules, inputs[0])
+
+    def reference(self, *inputs: Array) -> Array:
+        x, scales = inputs
+        if not (scales > 0).all():
+            raise InputError(f"the scales {scales.tolist()} must be positive")
+        return Resize(self.mode, self.size, tuple(scales.tolist()), half_pixel=self.half_pixel).reference(x)
 
 
 def _cubic(d: Array) -> Array:

@@ -36,6 +36,9 @@ def nearest_sizes(checks: Checks, sizes: Mapping[Symbol, int]) -> dict[Symbol, i
         if failures >= len(failed) or trials > _MAX_TRIALS:
             return None
         current[-index] = size
+    for index, symbol in enumerate(evaluate.symbols):
+        if current[index] != sizes[symbol]:
+            current[index] = _roundest(checks, current, index, 1 if current[index] > sizes[symbol] else -1)
     return {**sizes, **dict(zip(evaluate.symbols, current, strict=True))}
 
 
@@ -50,6 +53,18 @@ def example_sizes(checks: Checks, shapes: Sequence[Sequence[Symbol]]) -> dict[Sy
         if found := nearest_sizes(checks, start):
             return found
     return None if any(shapes) else {}
+
+
+def _roundest(checks: Checks, sizes: Sequence[int], index: int, direction: int) -> int:
+    """Strides round up, so working sizes come in short runs such as 733 to 736. Users expect the round one.
+
+    That is the run's size with the most factors of two. A run with no end nearby starts at a bound, which is kept.
+    """
+    trial, run = list(sizes), list[int]()
+    while len(run) <= _REACH and trial[index] >= 1 and all(checks.evaluate.function(*trial)):
+        run.append(trial[index])
+        trial[index] += direction
+    return max(run, key=lambda size: size & -size) if len(run) <= _REACH and trial[index] >= 1 else sizes[index]
 
 
 def _candidates(symbol: Symbol, size: int, others: Sequence[int]) -> Iterator[int]:

@@ -106,3 +106,22 @@ case(
     x=TABLE,
     only=3,
 )
+case(
+    "assign_value_with_two_lists",
+    lambda x: [
+        x
+        + op(
+            "assign_value",
+            {},
+            {"Out": name},
+            dtype=code,
+            shape=[2],
+            fp32_values=[0.5, 1.5],
+            int32_values=[7, 9],
+            int64_values=[3, 4],
+        ).astype("float32")
+        for name, code in [("int32", 2), ("int64", 3), ("float32", 5)]
+    ],
+    x=floats(2),
+    only=2,
+)

@@ -252,3 +252,17 @@ case(
     b=boxes(ROWS),
     counts=COUNTS,
 )
+case(
+    "polygon_box_transform",
+    lambda x: op("polygon_box_transform", {"Input": x}, {"Output": FLOAT}),
+    x=floats((2, 1), 8, H, W),
+    only=2,
+)
+case(
+    "deformable_with_fed_weights",
+    lambda x, offsets, mask, w: ops.deform_conv2d(x, offsets, w, mask=mask, padding=[1, 0]),
+    x=floats(1, 2, 4, 5),
+    offsets=floats(1, 12, 4, 4),
+    mask=floats(1, 6, 4, 4),
+    w=floats(3, 2, 3, 2),
+)

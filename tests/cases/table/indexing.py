@@ -3,7 +3,7 @@
 import paddle
 import paddle.nn.functional as F
 
-from tests.cases.language import bools, case, floats, given, ints, op, weight
+from tests.cases.language import PADDLE, bools, case, floats, given, ints, op, weight
 
 N, K = (3, 4), (4, 1)
 CUBE = floats(N, 4, (5, 3))
@@ -106,3 +106,39 @@ case(
     u=floats(2),
 )
 case("gather_tree", F.gather_tree, ids=ints((4, 2), 2, 3), parents=ints((4, 2), 2, 3, high=3))
+case(
+    "no_coordinates",
+    lambda x, rows, grid, updates: [
+        paddle.gather_nd(x, rows),
+        paddle.gather_nd(x, grid),
+        paddle.scatter_nd_add(x, rows, updates),
+    ],
+    x=floats((2, 3), 3),
+    rows=ints(4, 0),
+    grid=ints(2, 3, 0),
+    updates=floats(4, (2, 3), 3),
+)
+
+
+def _fill_diagonal(x, offset, wrap):
+    if PADDLE == 2:
+        return op("fill_diagonal", {"X": x}, value=7.0, offset=offset, wrap=wrap)
+    return paddle._C_ops.fill_diagonal(x, 7.0, offset, wrap)
+
+
+case(
+    "fill_diagonal",
+    lambda x, cube: [
+        [_fill_diagonal(x, offset, wrap) for offset in (0, 1, -2) for wrap in (False, True)],
+        [_fill_diagonal(cube, 0, wrap) for wrap in (False, True)],
+    ],
+    x=floats((8, 2, 4), (3, 5, 4)),
+    cube=ints(3, 3, 3),
+)
+case(
+    "diagonal_scatter",
+    lambda x, y, z: [paddle.diagonal_scatter(x, y, 1, 0, 2), paddle.diagonal_scatter(x, z, -1, 2, 1)],
+    x=floats(2, 3, 4),
+    y=floats(3, 2),
+    z=floats(2, 3),
+)

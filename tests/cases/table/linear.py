@@ -3,7 +3,7 @@
 import paddle
 import paddle.nn.functional as F
 
-from tests.cases.language import case, floats, ints, op, weight
+from tests.cases.language import case, floats, given, ints, op, weight
 
 N, M = (2, 1), (5, 3)
 
@@ -97,4 +97,15 @@ case(
 )
 case(
     "position_encoding", lambda x: op("add_position_encoding", {"X": x}, alpha=0.5, beta=2.0), x=floats(N, M, 6), only=2
+)
+case(
+    "narrow_labels",
+    lambda x, unsigned, signed: [
+        F.softmax_with_cross_entropy(x, unsigned),
+        F.softmax_with_cross_entropy(x, unsigned, ignore_index=1),
+        F.softmax_with_cross_entropy(x, signed),
+    ],
+    x=floats(4, 3),
+    unsigned=given([[0], [2], [1], [0]], dtype="uint8"),
+    signed=given([[0], [-100], [1], [2]], dtype="int8"),
 )

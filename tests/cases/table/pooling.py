@@ -99,3 +99,13 @@ case(
     x=floats(N, 3, H, W, low=0),
     only=3,
 )
+case(
+    "window_outside",
+    lambda x, volume: [
+        [F.avg_pool2d(x, k, s, p, ceil_mode=True, exclusive=exclusive) for k, s, p in [(4, 4, 2), (1, 5, 0), (3, 5, 1)]]
+        + [F.avg_pool3d(volume, 1, 5, ceil_mode=True, exclusive=exclusive)]
+        for exclusive in (True, False)
+    ],
+    x=floats(1, 2, 12, 17),
+    volume=floats(1, 1, 3, 2, 7),
+)

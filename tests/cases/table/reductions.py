@@ -125,3 +125,19 @@ case(
     v=ints(2, 4),
 )
 case("bincount", lambda x, w: [paddle.bincount(x), paddle.bincount(x, w, minlength=12)], x=ints(W), w=floats(W))
+case(
+    "unique_of_scalar",
+    lambda x: [
+        op("unique", {"X": x}, {"Out": "float32", "Index": "int64"}, dtype=3),
+        paddle.unique(x, True, True, True),
+    ],
+    x=floats(),
+    only=2,
+)
+case(
+    "norm",
+    lambda x: [paddle._C_ops.norm(x, axis, 1e-3, test)[0] for axis, test in [(1, True), (-1, False)]],
+    x=floats((2, 1), 3, 4),
+    only=3,
+)
+case("sorted_mask", lambda x: paddle.argsort(x, descending=True, stable=True), x=ints(2, 300, high=2), only=3)

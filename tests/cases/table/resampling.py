@@ -3,7 +3,7 @@
 import paddle
 import paddle.nn.functional as F
 
-from tests.cases.language import case, floats, given, op
+from tests.cases.language import PADDLE, case, floats, given, op
 
 N, H, W = (2, 1), (5, 10), (4, 3)
 ALIGNMENTS = [{"align_corners": True}, {"align_mode": 0}, {"align_mode": 1}]
@@ -99,4 +99,29 @@ case(
     theta=floats(2, 2, 3),
     solid=floats(2, 3, 4),
     shape=given([2, 3, 4, 5], [2, 1, 2, 3], dtype="int32"),
+)
+
+
+def _by_fed_scale(method, x, scale, **attributes):
+    if PADDLE == 2:
+        return op(f"{method}_interp_v2", {"X": x, "Scale": scale}, interp_method=method, **attributes)
+    corners, mode = attributes.get("align_corners"), attributes.get("align_mode", 1)
+    return getattr(paddle._C_ops, f"{method}_interp")(
+        x, None, None, scale, "NCHW", -1, -1, -1, [], method, corners, mode
+    )
+
+
+case(
+    "fed_scale",
+    lambda x, one, each: [
+        [_by_fed_scale("nearest", x, scale, align_corners=False) for scale in (one, each)],
+        [_by_fed_scale("bilinear", x, each, align_corners=False, align_mode=mode) for mode in (0, 1)],
+        _by_fed_scale("bilinear", x, one, align_corners=True),
+        _by_fed_scale("bicubic", x, each, align_corners=False),
+        _by_fed_scale("linear", x[:, :, 0], one, align_corners=False),
+        _by_fed_scale("trilinear", paddle.stack([x, -x, x * 2], 2), one, align_corners=False, align_mode=0),
+    ],
+    x=floats(1, 2, (5, 10, 4), (4, 3, 10)),
+    one=given([1.5], [0.7], [1.3], dtype="float32"),
+    each=given([2, 0.6], [0.9, 1.7], [1.1, 0.35], dtype="float32"),
 )

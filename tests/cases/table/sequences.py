@@ -156,3 +156,16 @@ case(
     x=floats(N, 6, 5),
     lengths=LENGTHS,
 )
+case(
+    "fed_padding_and_filter",
+    lambda x, one, row, weights: [
+        [op("sequence_pad", {"X": x, "PadValue": value}, {"Out": FLOAT, "Length": LONG}) for value in (one, row)],
+        op("sequence_pad", {"X": x.unsqueeze(1), "PadValue": one}, {"Out": FLOAT, "Length": LONG}),
+        op("row_conv", {"X": x, "Filter": weights}),
+    ],
+    x=floats(ROWS, 3, lod=LOD),
+    one=floats(1),
+    row=floats(3),
+    weights=floats(2, 3),
+    only=2,
+)

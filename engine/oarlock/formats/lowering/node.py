@@ -125,9 +125,9 @@ class Node:
         return next(filter(None, map(self.inputs, (*slots, name))), [])
 
     def _of_known_length(self, slot: str) -> list[Value]:
-        """Each tensor of a list holds one size. A lone one holds as many as the file declares."""
+        """Each tensor of a list holds one size. A lone one, even in a PIR list, holds as many as the file declares."""
         tensors, declared = self.inputs(slot), self.namespace.declared(self.record.inputs[slot][0])
-        is_list = len(tensors) > 1 or slot.endswith("List") or declared.length is not None
+        is_list = len(tensors) > 1 or slot.endswith("List")
         length = 1 if is_list or min(declared.shape, default=1) < 0 else math.prod(declared.shape)
         return [self._with_length(tensor, length) for tensor in tensors]
 

@@ -36,7 +36,7 @@ def lower_program(
         for name, variable in source.inputs.items():
             _add_input(namespace, name, variable)
         lower_block(namespace, body)
-        results = _results(namespace, outputs)
+        results = _results(namespace, source, outputs)
     except ModelError as error:
         raise ModelError(f"{source.path}: {error}. Export the model again") from None
     return Program(namespace.builder.finish(list(results.values())), tuple(results), optional_inputs=optional_inputs)
@@ -58,15 +58,19 @@ def _add_input(namespace: Namespace, name: str, variable: str) -> None:
     namespace.bind(variable, value, namespace.builder.input(f"{name}.lod", INT64, [-1]) if declared.is_ragged else None)
 
 
-def _results(namespace: Namespace, outputs: Sequence[tuple[str, str]]) -> dict[str, Value]:
+def _results(namespace: Namespace, source: PaddleProgram, outputs: Sequence[tuple[str, str]]) -> dict[str, Value]:
     """The offsets of ragged outputs come last, so that the others keep the positions that Paddle gives them."""
     results: dict[str, Value] = {}
     offsets: dict[str, Value] = {}
+    # PIR declares no output as ragged.
+    is_translated = source.is_pir and any(variable.is_ragged for variable in source.body.variables.values())
     for position, (name, variable) in enumerate(outputs):
         name = f"{name}.{position}" if name in results else name
         results[name] = namespace.value(variable)
         if results[name].type.is_array:
             raise ModelError(f"the output {name} is a tensor array; stack or concatenate it")
-        if namespace.declared(variable).is_ragged and (found := namespace.binding(variable).offsets) is not None:
+        if (is_translated or namespace.declared(variable).is_ragged) and (
+            found := namespace.binding(variable).offsets
+        ) is not None:
             offsets[f"{name}.lod"] = found
     return results | offsets

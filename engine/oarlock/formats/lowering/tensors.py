@@ -13,7 +13,7 @@ from oarlock.ops.indexing import Gather
 from oarlock.ops.movement import Checked, Concat, Expand, Reshape, Slice, Squeeze, Transpose
 from oarlock.ops.reduction import Reduce
 from oarlock.program.rules import Detail, Rules
-from oarlock.program.sizes import Expr, Shape, Size
+from oarlock.program.sizes import Expr, Shape, Size, hint, is_declared
 from oarlock.program.values import BOOL, FLOAT32, INT64, DType, Value, constant
 
 Operand: TypeAlias = Value | float | Expr
@@ -38,6 +38,13 @@ def with_rank(x: Value, least: int, most: int | None = None) -> Value:
 
 def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def declared_sizes(what: str, sizes: Shape) -> tuple[int, ...]:
+    """For sizes that must be known at load. An input's are symbols, so the caller must require these numbers."""
+    if not all(map(is_declared, sizes)):
+        raise ModelError(f"{what} must have a fixed size")
+    return tuple(map(hint, sizes))
 
 
 def broadcast_shape(*values: Value) -> Shape:

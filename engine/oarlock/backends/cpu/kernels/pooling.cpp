@@ -20,7 +20,8 @@ Span adaptive_span(int64_t index, int64_t input_size, int64_t output_size) {
 Span sliding_span(int64_t index, int64_t size, int64_t window, int64_t stride, int64_t pad, bool counts_padding) {
   const int64_t start = index * stride - pad, stop = std::min(start + window, size + pad);
   const int64_t begin = std::clamp<int64_t>(start, 0, size), end = std::clamp<int64_t>(stop, 0, size);
-  return {begin, end, counts_padding ? stop - start : end - begin};
+  // In ceil mode the last window may lie outside the picture, and then averages to 0.
+  return {begin, end, std::max<int64_t>(counts_padding ? stop - start : end - begin, 1)};
 }
 
 template <int Vectors, bool Averages>

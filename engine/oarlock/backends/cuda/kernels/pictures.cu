@@ -13,7 +13,8 @@ DEVICE Stretch stretch(const Pooling& a, int at, int inputs, int outputs, int wi
   }
   const int start = at * stride - pad, stop = least(start + window, inputs + pad);
   const int begin = clamp(start, 0, inputs), end = clamp(stop, 0, inputs);
-  return {begin, end, a.exclusive ? end - begin : stop - start};
+  // In ceil mode the last window may lie outside the picture, and then averages to 0.
+  return {begin, end, most(a.exclusive ? end - begin : stop - start, 1)};
 }
 
 KERNEL(pool, Pooling, 256) {

@@ -110,7 +110,7 @@ def mish(op: Node) -> Value:
     return t.binary(op, "mul", x, t.unary(op, "tanh", _softplus(op, x, threshold)))
 
 
-@lowers("soft_relu")
+@lowers("soft_relu", pir="soft_relu")
 def soft_relu(op: Node) -> Value:
     limit = op.number("threshold", default=40)
     return _softplus(op, t.unary(op, "clip", op.input(), -limit, limit), 20)

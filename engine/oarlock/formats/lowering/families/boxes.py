@@ -92,7 +92,7 @@ def density_prior_box(op: Node) -> Results:
     return _priors(op, boxes, op.flag("clip", default=True))
 
 
-@lowers("anchor_generator", inputs="Input", outputs="Anchors Variances")
+@lowers("anchor_generator", pir="anchor_generator", inputs="Input", outputs="Anchors Variances")
 def anchor_generator(op: Node) -> Results:
     stride = np.array(_positive_numbers(op, "stride") or (16.0, 16.0))
     if len(stride) != 2:
@@ -129,7 +129,7 @@ def box_coder(op: Node) -> Value:
     return concat([near, far - pixel], -1).value
 
 
-@lowers("box_clip", inputs="Input ImInfo", outputs="Output")
+@lowers("box_clip", pir="box_clip", inputs="Input ImInfo", outputs="Output")
 def box_clip(op: Node) -> Value:
     """Clips each picture's boxes to its size before it was scaled."""
     boxes, counts = Term.of(op, "Input"), lengths_of(op, "Input")
@@ -139,6 +139,15 @@ def box_clip(op: Node) -> Value:
     points = boxes.reshape(rows, product(boxes.shape[1:]) // 2, 2)
     limits = last.apply(Gather(0), counts.apply(SequenceOwners(rows)))[:, None]
     return points.binary("min", limits).unary("relu").reshape(*boxes.shape).value
+
+
+@lowers("polygon_box_transform", inputs="Input", outputs="Output")
+def polygon_box_transform(op: Node) -> Value:
+    """EAST's channels are pairs of offsets in x and y, from each cell of a map with a stride of 4 to a corner."""
+    maps = Term.of(op, "Input", None, None, None, None)
+    count, channels, height, width = maps.shape
+    offsets = maps.reshape(count, channels // 2, 2, height, width)
+    return (_cells(maps).move_axis(-1, 0) * 4 - offsets).reshape(*maps.shape).value
 
 
 @lowers("iou_similarity", inputs="X Y")

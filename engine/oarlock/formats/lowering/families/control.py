@@ -73,9 +73,10 @@ def recurrent(op: Node) -> None:
     _bind(op, [*changed, *outputs], [*values[: len(changed)], *values[len(starts) :]])
 
 
-@lowers("select_input", arrays=True)
+@lowers("select_input", pir="select_input", inputs="Mask", arrays=True)
 def select_input(op: Node) -> Value:
-    mask, choices = op.input("Mask"), [_current(op.namespace, name) for name in op.record.inputs.get("X", ())]
+    names = (name for slot, names in op.record.inputs.items() if slot != "Mask" for name in names)
+    mask, choices = op.input("Mask"), [_current(op.namespace, name) for name in names]
     if not choices:
         raise ModelError("it has nothing to select from")
 

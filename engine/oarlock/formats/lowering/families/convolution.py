@@ -4,6 +4,7 @@ from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering.formula import Term
 from oarlock.formats.lowering.pictures import channels_first, in_own_layout, padding, per_channel, positive
+from oarlock.formats.lowering.tensors import declared_sizes
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.sampling import DeformableColumns
 from oarlock.program.sizes import Size, product
@@ -41,7 +42,8 @@ def conv_transpose(op: Node) -> Value:
 )
 def deformable_conv(op: Node) -> Value:
     weights = Term.of(op, "Filter", None, None, None, None)
-    kernel = tuple(size for size in weights.shape[2:] if isinstance(size, int))
+    kernel = declared_sizes("its Filter", weights.shape[2:])
+    weights = weights.expect("its input Filter", None, None, *kernel)
     strides, dilations = positive(op, "strides", 2, 1), positive(op, "dilations", 2, 1)
     taps = DeformableColumns(kernel, strides, op.integers("paddings"), dilations, op.integer("deformable_groups"))
     columns = op.emit(taps, op.input("Input"), op.input("Offset"), *op.inputs("Mask"))

@@ -57,8 +57,9 @@ def assign_value(op: Node) -> Value:
 
 
 def literal(op: Node, dtype: DType) -> Value:
-    """The tensor that an op spells out in its attributes. Older files have a list for each type."""
-    names = ("values", "fp32_values", "int32_values", "int64_values", "bool_values", "fp64_values", "fp16_values")
+    """The tensor that an op spells out in its attributes. Older files have a list for each type, and may fill two."""
+    kinds = (dtype.name.replace("float", "fp"), "fp32", "int32", "int64", "bool", "fp64", "fp16")
+    names = ("values", *(f"{kind}_values" for kind in kinds))
     numbers = next(filter(None, (op.numbers(name, default=()) for name in names)), ())
     return t.reshape(op, _array(numbers, dtype), op.integers("shape", default=()))
 

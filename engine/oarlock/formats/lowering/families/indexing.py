@@ -7,8 +7,8 @@ from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
 from oarlock.ops.indexing import Backtrace, NonZero, Scatter
-from oarlock.program.sizes import at_least, hint, product
-from oarlock.program.values import BOOL, FLOAT32, INT64, MAX_RANK, Value
+from oarlock.program.sizes import at_least, equal, hint, product
+from oarlock.program.values import BOOL, FLOAT32, INT32, INT64, MAX_RANK, Value
 
 Combination = Literal["set", "add", "mul", "max", "min"]
 
@@ -68,9 +68,16 @@ def gather(op: Node) -> Value:
 
 @lowers("gather_nd", pir="gather_nd", inputs="X Index")
 def gather_nd(op: Node) -> Value:
+    return t.as_declared(op, pick(op, *_addressed(op)))
+
+
+def _addressed(op: Node) -> tuple[Value, list[Value]]:
+    """X and its coordinates. An index with none addresses the whole of X, as the only row of a new axis."""
     x, index = op.input(), op.input("Index")
-    picked = pick(op, x, _columns(op, index))
-    return t.as_declared(op, t.expand(op, picked, (*index.shape[:-1], *x.shape)) if index.shape[-1] == 0 else picked)
+    if coordinates := _columns(op, index):
+        return x, coordinates
+    x = t.require(op, x, equal(index.shape[-1], 0), "the index must have no coordinates, not {}", index.shape[-1])
+    return t.widen(op, x, before=1), [t.fill(op, index.shape[:-1], 0, INT64)]
 
 
 def _along_axis(op: Node, x: Value, index: Value, axis: int) -> list[Value]:
@@ -91,7 +98,9 @@ def embedding(op: Node) -> Value:
     ids, padding = op.input("Ids"), op.integer("padding_idx", default=-1)
     if op.type == "lookup_table":
         ids = t.drop(op, ids, [ids.rank - 1])
-    rows = t.gather(op, t.with_rank(op.input("W"), 2, 2), ids if ids.dtype.kind == "i" else t.cast(op, ids, INT64))
+    # A narrow type may not hold the padding's index.
+    ids = ids if ids.dtype in (INT32, INT64) else t.cast(op, ids, INT64)
+    rows = t.gather(op, t.with_rank(op.input("W"), 2, 2), ids)
     return rows if padding == -1 else t.where(op, t.widen(op, t.binary(op, "equal", ids, padding), after=1), 0, rows)
 
 
@@ -139,7 +148,7 @@ def scatter(op: Node) -> Value:
 
 @lowers("scatter_nd_add", pir="scatter_nd_add", inputs="X Index Updates")
 def scatter_nd_add(op: Node) -> Value:
-    return place(op, op.input(), _columns(op, op.input("Index")), op.input("Updates"), "add")
+    return t.reshape(op, place(op, *_addressed(op), op.input("Updates"), "add"), op.input().shape)
 
 
 @lowers("index_add", pir="index_add", inputs="X Index AddValue")

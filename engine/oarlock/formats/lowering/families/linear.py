@@ -8,7 +8,7 @@ from oarlock.formats.lowering import tensors as t
 from oarlock.ops.linear import Inverse, MatMul
 from oarlock.ops.reduction import Softmax
 from oarlock.program.sizes import hint, product
-from oarlock.program.values import Value, constant
+from oarlock.program.values import INT64, Value, constant
 
 
 def multiply(op: Node, x: Value, y: Value) -> Value:
@@ -140,14 +140,14 @@ def softmax_with_cross_entropy(op: Node) -> tuple[Value, Value]:
     if op.flag("soft_label"):
         terms = t.binary(op, "mul", logarithms, label)
     else:
-        label = t.reshape(op, label, t.replaced(x.shape, axis, 1))
+        label = t.reshape(op, t.cast(op, label, INT64), t.replaced(x.shape, axis, 1))
         chosen = t.binary(op, "equal", label, t.arange(op, x.shape[axis], after=x.rank - 1 - axis))
         counted = t.binary(op, "not_equal", label, op.integer("ignore_index", default=-100))
         terms = t.where(op, t.binary(op, "and", chosen, counted), logarithms, 0)
     return op.emit(Softmax(axis), x) if is_logits else x, t.affine(op, t.reduce(op, "sum", terms, [axis]), -1)
 
 
-@lowers("add_position_encoding")
+@lowers("add_position_encoding", pir="add_position_encoding")
 def add_position_encoding(op: Node) -> Value:
     x = t.floating(op, t.with_rank(op.input(), 3, 3))
     half = x.shape[2] // 2

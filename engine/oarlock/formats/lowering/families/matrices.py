@@ -3,10 +3,10 @@
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering import tensors as t
-from oarlock.formats.lowering.families.indexing import pick
+from oarlock.formats.lowering.families.indexing import pick, place
 from oarlock.formats.lowering.families.shapes import is_marker
 from oarlock.ops.indexing import NonZero
-from oarlock.program.sizes import Size, maximum, minimum, select
+from oarlock.program.sizes import Size, maximum, minimum, product, select
 from oarlock.program.values import FLOAT32, INT64, Value
 
 
@@ -39,11 +39,47 @@ def eye(op: Node) -> Value:
 
 def diagonal_of(op: Node, x: Value, first: int, second: int, offset: int = 0) -> Value:
     """NumPy's `diagonal`: the two axes give way to a last one."""
+    x = t.transpose(op, x, _leading(x, first, second))
+    return t.move_axis(op, pick(op, x, _diagonal_coordinates(op, x, offset)), 0, -1)
+
+
+def _leading(x: Value, first: int, second: int) -> list[int]:
+    """The order of axes that puts these two in front."""
     first, second = t.position(first, x.rank), t.position(second, t.with_rank(x, 2).rank)
-    x = t.transpose(op, x, [first, second, *(axis for axis in range(x.rank) if axis not in (first, second))])
+    return [first, second, *(axis for axis in range(x.rank) if axis not in (first, second))]
+
+
+def _diagonal_coordinates(op: Node, x: Value, offset: int) -> list[Value]:
     row, column = max(-offset, 0), max(offset, 0)
     steps = t.arange(op, maximum(minimum(x.shape[0] - row, x.shape[1] - column), 0))
-    return t.move_axis(op, pick(op, x, [t.affine(op, steps, 1, row), t.affine(op, steps, 1, column)]), 0, -1)
+    return [t.affine(op, steps, 1, row), t.affine(op, steps, 1, column)]
+
+
+@lowers("fill_diagonal_tensor", pir="fill_diagonal_tensor", inputs="X Y")
+def fill_diagonal_tensor(op: Node) -> Value:
+    order = _leading(op.input(), op.integer("dim1", default=0), op.integer("dim2", default=1))
+    x = t.transpose(op, op.input(), order)
+    coordinates = _diagonal_coordinates(op, x, op.integer("offset", default=0))
+    values = t.reshape(op, op.input("Y"), (*x.shape[2:], *coordinates[0].shape))
+    filled = place(op, x, coordinates, t.move_axis(op, values, -1, 0))
+    return t.transpose(op, filled, [order.index(axis) for axis in range(x.rank)])
+
+
+@lowers("fill_diagonal", pir="fill_diagonal")
+def fill_diagonal(op: Node) -> Value:
+    """Paddle takes even steps through the flat tensor, and moves each place by `offset` within its row.
+
+    Without `wrap` it stops after the first square.
+    """
+    x, offset = t.with_rank(op.input(), 2), op.integer("offset", default=0)
+    width, stride = maximum(x.shape[1], 1), sum(product(x.shape[axis + 1 :]) for axis in range(x.rank))
+    places = t.arange(op, x.type.count)
+    starts, columns = (t.affine(op, each, 1, -offset) for each in (places, t.binary(op, "mod", places, width)))
+    chosen = t.binary(op, "equal", t.binary(op, "mod", starts, stride), 0)
+    end = x.type.count if op.flag("wrap") else width * width
+    for comparison, tensor, bound in (("less", starts, end), ("greater_equal", columns, 0), ("less", columns, width)):
+        chosen = t.binary(op, "and", chosen, t.binary(op, comparison, tensor, bound))
+    return t.where(op, t.reshape(op, chosen, x.shape), op.number("value", default=0), x)
 
 
 @lowers("diagonal trace", pir="diagonal trace", inputs="Input")

@@ -60,7 +60,7 @@ def affine_channel(op: Node) -> Value:
     return in_own_layout(op, x * per_channel(Term.of(op, "Scale"), x) + per_channel(Term.of(op, "Bias"), x))
 
 
-@lowers("lrn")
+@lowers("lrn", pir="lrn")
 def local_response_norm(op: Node) -> Value:
     x, window = channels_first(op), op.integer("n", default=5)
     if not 0 < window <= _MAX_UNROLLED:

@@ -68,7 +68,10 @@ def _groups(op: Node, order: Literal["ascending", "appearance", "runs"]) -> tupl
 @lowers("unique", pir="unique", outputs="Out Indices Index Counts")
 @lowers("unique_with_counts", outputs="Out Indices Index Count")
 def unique(op: Node) -> tuple[Value, ...]:
-    return _groups(op, "ascending" if op.is_pir or op.flag("is_sorted") else "appearance")
+    if op.is_pir or op.flag("is_sorted"):
+        return _groups(op, "ascending")
+    values, firsts, groups, sizes = _groups(op, "appearance")
+    return values, firsts, groups if op.input().rank else t.reshape(op, groups, ()), sizes
 
 
 @lowers("unique_consecutive", pir="unique_consecutive", outputs="Out Index Counts")

@@ -55,7 +55,7 @@ def unfold(op: Node) -> Value:
     return windows.reshape(windows.shape[0], product(windows.shape[1:4]), product(windows.shape[4:])).value
 
 
-@lowers("im2sequence")
+@lowers("im2sequence", pir="im2sequence", inputs="X Y")
 def im2sequence(op: Node) -> Value:
     if op.inputs("Y"):
         raise ModelError("pictures of their own sizes (the input Y) are not supported")

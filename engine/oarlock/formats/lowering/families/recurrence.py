@@ -43,7 +43,7 @@ def rnn(op: Node) -> Results:
     return x.value, None, [stack(states, 0).value for states in zip(*finals, strict=True)]
 
 
-@lowers("lstm", inputs="Input H0 C0 Weight Bias", outputs="Hidden Cell")
+@lowers("lstm", pir="lstm", inputs="Input H0 C0 Weight Bias", outputs="Hidden Cell")
 def lstm(op: Node) -> Results:
     """Its gates stand in the order candidate, input, forget, output, and the peepholes follow the bias."""
     weights, lengths = Term.of(op, "Weight", None, None), lengths_of(op, "Input")
@@ -75,10 +75,10 @@ def gru(op: Node) -> Value:
     return _early_reset_gru(op, "H0", lengths_of(op, "Input"))
 
 
-@lowers("gru_unit", inputs="Input HiddenPrev Weight Bias", outputs="Hidden")
-def gru_unit(op: Node) -> Value:
+@lowers("gru_unit", pir="gru_unit", inputs="Input HiddenPrev Weight Bias", outputs="Gate ResetHiddenPrev Hidden")
+def gru_unit(op: Node) -> Results:
     x = Term.of(op, "Input", None, None)
-    return _early_reset_gru(op, "HiddenPrev", equal_lengths(op, x.shape[0], 1))
+    return None, None, _early_reset_gru(op, "HiddenPrev", equal_lengths(op, x.shape[0], 1))
 
 
 def _early_reset_gru(op: Node, state: str, lengths: Term) -> Value:

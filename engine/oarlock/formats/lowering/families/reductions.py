@@ -25,7 +25,7 @@ def _finish(op: Node, reduced: Value, axes: list[int]) -> Value:
 
 def _reduce(kind: t.Reduction, op: Node) -> Value:
     x = op.input()
-    if op.type.endswith(("all", "any")):
+    if kind != "mean" and op.type.endswith(("all", "any")):
         x = t.cast(op, x, BOOL)
     elif kind == "sum":
         # Paddle has widened sums of int32 only since 2.4, and the file says which it expects.
@@ -36,7 +36,7 @@ def _reduce(kind: t.Reduction, op: Node) -> Value:
 
 _KINDS: list[tuple[t.Reduction, str, str]] = [
     ("sum", "reduce_sum", "sum"),
-    ("mean", "reduce_mean mean", "mean"),
+    ("mean", "reduce_mean mean", "mean mean_all"),
     ("prod", "reduce_prod", "prod"),
     ("max", "reduce_max reduce_amax reduce_any", "max amax any"),
     ("min", "reduce_min reduce_amin reduce_all", "min amin all"),
@@ -76,7 +76,7 @@ def distance(op: Node) -> Value:
     return _finish(op, _norm(op, gaps, op.number("p", default=2), _axes(op, gaps)), _axes(op, gaps))
 
 
-@lowers("norm", outputs="Out Norm")
+@lowers("norm", pir="norm", outputs="Out Norm")
 def l2_normalize(op: Node) -> tuple[Value, Value]:
     x = op.input()
     squares = t.reduce(op, "sum", power(op, x, 2), _axes(op, x))

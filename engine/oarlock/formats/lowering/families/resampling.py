@@ -1,15 +1,18 @@
 """Interpolation, and sampling at places that the network computes."""
 
+from dataclasses import replace
 from typing import Literal
+
+import numpy as np
 
 from oarlock.errors import ModelError
 from oarlock.formats.lowering import Node, lowers
 from oarlock.formats.lowering.formula import Term
 from oarlock.formats.lowering.pictures import channels_first, in_own_layout, scaled_size
-from oarlock.ops.resize import Resize
+from oarlock.ops.resize import Resize, ResizeByScales
 from oarlock.ops.sampling import GridSample
 from oarlock.program.sizes import Shape, maximum
-from oarlock.program.values import Value
+from oarlock.program.values import FLOAT32, INT64, Value
 
 _MODES: dict[str, Literal["nearest", "linear", "cubic"]] = {
     "nearest": "nearest",
@@ -29,11 +32,15 @@ def interpolate(op: Node) -> Value:
     if not 3 <= x.rank <= 5:
         raise ModelError(f"its input must have 3 to 5 axes, not {x.rank}")
     mode = _MODES[op.text("interp_method", default=op.type.partition("_")[0], choices=_MODES)]
-    scales = _scales(op, x.rank - 2)
     corners = op.flag("align_corners", default=True)
     half_pixel = not corners and (mode == "cubic" or (mode == "linear" and op.integer("align_mode", default=1) == 0))
-    resize = Resize(mode, _size(op, x, scales), () if op.flag("first_version") else scales, corners, half_pixel)
-    return in_own_layout(op, x.apply(resize))
+    scales = _scales(op, x)
+    resize = Resize(mode, _size(op, x, scales), (), corners, half_pixel)
+    if op.flag("first_version") or corners:
+        return in_own_layout(op, x.apply(resize))
+    if isinstance(scales, Term):
+        return in_own_layout(op, x.apply(ResizeByScales(mode, resize.size, half_pixel), scales))
+    return in_own_layout(op, x.apply(replace(resize, scales=scales)))
 
 
 @lowers("grid_sampler", pir="grid_sample", inputs="X Grid", outputs="Output")
@@ -57,8 +64,15 @@ def affine_grid(op: Node) -> Value:
     return grid.value
 
 
-def _scales(op: Node, axes: int) -> tuple[float, ...]:
-    scales = () if op.inputs("SizeTensor") else op.numbers("scale", "Scale", default=())
+def _scales(op: Node, x: Term) -> tuple[float, ...] | Term:
+    """One for each spatial axis, or none. They are a tensor if they come with the request."""
+    axes, fed = x.rank - 2, op.optional("Scale")
+    if op.inputs("SizeTensor"):
+        return ()
+    if fed and fed.data is None:
+        # Paddle 3.3 multiplies in double precision, and Paddle 2.6 in single: 10 * 0.7f is 6 or 7.
+        return Term(op, fed).flatten().cast(np.dtype("float64") if op.is_pir else FLOAT32).expand(axes)
+    scales = op.numbers("scale", "Scale", default=())
     if not scales or min(scales) <= 0:
         return ()
     if len(scales) not in (1, axes):
@@ -66,9 +80,11 @@ def _scales(op: Node, axes: int) -> tuple[float, ...]:
     return scales * (axes // len(scales))
 
 
-def _size(op: Node, x: Term, scales: tuple[float, ...]) -> Shape:
+def _size(op: Node, x: Term, scales: tuple[float, ...] | Term) -> Shape:
     if op.inputs("SizeTensor") or op.inputs("OutSize"):
         return op.sizes("size", "SizeTensor", "OutSize")
+    if isinstance(scales, Term):
+        return op.builder.sizes((scales * scales.vector(*x.shape[2:])).cast(INT64).value)
     if scales:
         return tuple(map(scaled_size, x.shape[2:], scales))
     return tuple(op.integer(name) for name in ("out_d", "out_h", "out_w")[2 - x.rank :])

@@ -7,6 +7,7 @@ from oarlock.formats.lowering import Node, Results, lowers
 from oarlock.formats.lowering.formula import Term, concat
 from oarlock.formats.lowering.pictures import positive
 from oarlock.formats.lowering.ragged import equal_lengths, lengths_of, set_lengths
+from oarlock.formats.lowering.tensors import declared_sizes
 from oarlock.ops import sequences
 from oarlock.ops.decoding import DropLabels, Viterbi
 from oarlock.ops.indexing import Gather
@@ -16,6 +17,12 @@ from oarlock.program.sizes import Size, maximum, product
 from oarlock.program.values import INT64, Value
 
 _POOLS = ("SUM", "AVERAGE", "SQRT", "MAX", "FIRST", "LAST")
+_CONTEXT = {
+    "context_length": "contextLength",
+    "context_start": "contextStart",
+    "context_stride": "contextStride",
+    "padding_trainable": "paddingTrainable",
+}
 
 
 @lowers("lod_reset", inputs="X Y")
@@ -29,14 +36,14 @@ def lod_reset(op: Node) -> Value:
     return op.input()
 
 
-@lowers("sequence_pool")
+@lowers("sequence_pool", pir="sequence_pool")
 def sequence_pool(op: Node) -> Value:
     kind = op.text("pooltype", default="AVERAGE", choices=_POOLS).lower()
     op.set_offsets("Out", None)
     return Term.of(op).apply(sequences.SequencePool(kind, op.number("pad_value", default=0.0)), lengths_of(op)).value
 
 
-@lowers("sequence_softmax")
+@lowers("sequence_softmax", pir="sequence_softmax")
 def sequence_softmax(op: Node) -> Value:
     return Term.of(op).apply(sequences.SequenceSoftmax(), lengths_of(op)).value
 
@@ -46,7 +53,7 @@ def sequence_reverse(op: Node) -> Value:
     return Term.of(op).apply(sequences.SequenceReverse(), lengths_of(op)).value
 
 
-@lowers("sequence_conv", inputs="X PaddingData Filter")
+@lowers("sequence_conv", pir="sequence_conv", inputs="X PaddingData Filter", renames=_CONTEXT)
 def sequence_conv(op: Node) -> Value:
     x, (size,) = Term.of(op, "X", None, None), positive(op, "contextLength", 1)
     if op.integer("contextStride", default=1) != 1:
@@ -59,20 +66,19 @@ def sequence_conv(op: Node) -> Value:
     return columns.apply(MatMul(), Term.of(op, "Filter", None, None)).value
 
 
-@lowers("row_conv", inputs="X Filter")
+@lowers("row_conv", pir="row_conv", inputs="X Filter")
 def row_conv(op: Node) -> Value:
     """Each feature is a weighted sum of itself over the next few steps."""
     x, weights = Term.of(op), Term.of(op, "Filter", None, None)
-    size, width = weights.shape
-    if not isinstance(size, int):
-        raise ModelError("its Filter must have a fixed size")
+    size, width = declared_sizes("its Filter", weights.shape)
+    weights = weights.expect("its input Filter", size, width)
     lengths = equal_lengths(op, *x.shape[:2]) if x.rank == 3 else lengths_of(op)
     rows = x.reshape(product(x.shape[:-1]), width)
     windows = rows.apply(sequences.SequenceWindows(0, size), lengths, x.filled(0, size - 1, width))
     return (windows * weights).apply(Reduce("sum", (1,))).reshape(*x.shape).value
 
 
-@lowers("sequence_expand sequence_expand_as", inputs="X Y")
+@lowers("sequence_expand sequence_expand_as", pir="sequence_expand", inputs="X Y")
 def sequence_expand(op: Node) -> Value:
     """Repeats each of X's sequences, or else each of its rows, as often as Y's sequence is long."""
     x, repeats = Term.of(op), lengths_of(op, "Y")
@@ -113,7 +119,7 @@ def sequence_slice(op: Node) -> Value:
 @lowers("sequence_pad", inputs="X PadValue", outputs="Out Length")
 def sequence_pad(op: Node) -> Results:
     steps, filler, lengths = op.integer("padded_length", default=-1), Term.of(op, "PadValue"), lengths_of(op)
-    filler = filler.reshape() if filler.value.type.count == 1 else filler
+    filler = filler.reshape() if filler.value.type.count == 1 else filler.expand(*op.input().shape[1:])
     op.set_offsets("Out", None)
     pad = sequences.SequencePad(_size_from(lengths, "max") if steps < 0 else steps)
     return Term.of(op).apply(pad, lengths, filler).value, lengths.value
@@ -141,7 +147,7 @@ def sequence_erase(op: Node) -> Value:
     return labels[:, None].value
 
 
-@lowers("ctc_align", inputs="Input InputLength", outputs="Output OutputLength")
+@lowers("ctc_align", pir="ctc_align", inputs="Input InputLength", outputs="Output OutputLength")
 def ctc_align(op: Node) -> Results:
     x = Term.of(op, "Input")
     drop = DropLabels((op.integer("blank", default=0),), op.flag("merge_repeated", default=True))

@@ -38,7 +38,7 @@ def is_empty(op: Node) -> Value:
     return t.as_declared(op, t.tensor(op, equal(op.input().type.count, 0), BOOL))
 
 
-@lowers("reshape2 reshape", pir="reshape", inputs="X shape")
+@lowers("reshape2 reshape", pir="reshape legacy_reshape", inputs="X shape")
 def reshape(op: Node) -> Value:
     x, wanted = op.input(), op.sizes("shape", "ShapeTensor", "Shape")
     if wanted.count(-1) > 1:
@@ -206,7 +206,7 @@ def repeat_interleave(op: Node) -> Value:
     return t.gather(op, x, op.emit(RepeatIndices(total), repeats), axis)
 
 
-@lowers("flip reverse", pir="flip")
+@lowers("flip reverse", pir="flip reverse", inputs="X axis")
 def flip(op: Node) -> Value:
     x = op.input()
     for axis in op.integers("axis") if x.rank else ():

@@ -118,7 +118,7 @@ def crop(op: Node) -> Value:
     return x
 
 
-@lowers("partial_concat partial_sum")
+@lowers("partial_concat partial_sum", pir="partial_concat partial_sum")
 def partial_columns(op: Node) -> Value:
     start, length = op.integer("start_index", default=0), op.integer("length", default=-1)
     parts = [
