@@ -84,12 +84,15 @@ class Executor:
     rows_are_independent = False
     """Whether requests may be stacked along the first axis. Loading finds out, before the program is optimised."""
 
-    def __init__(self, program: Program, backend: Backend, threads: int | None = None) -> None:
+    def __init__(
+        self, program: Program, backend: Backend, threads: int | None = None, weights: Weights | None = None
+    ) -> None:
+        """`weights` are those of another executor of the same model, which goes on owning them."""
         body = program.body
         self.backend, self._threads = backend, threads
         self.inputs = tuple(_describe(value.name, value) for value in body.parameters)
         self.outputs = tuple(map(_describe, program.output_names, body.results))
-        self.weights = Weights()
+        self.weights, self._owns_weights = weights or Weights(), weights is None
         self.plan, self._checks = plan_program(program, backend, self.weights)
         self._axes = [[symbol for size in value.shape if (symbol := as_symbol(size))] for value in body.parameters]
         segments = (stage for stage in self.plan.stages if isinstance(stage, Segment))
@@ -165,7 +168,8 @@ class Executor:
 
     def close(self) -> None:
         """Free the weights now. No run may be in progress."""
-        self.weights.free()
+        if self._owns_weights:
+            self.weights.free()
 
     def _run_together(
         self, calls: Sequence[Call], control: Control, observer: Observer | None, reserve: Reserve | None

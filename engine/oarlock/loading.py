@@ -3,9 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from oarlock.executor import Executor
 from oarlock.formats import read_program
 from oarlock.formats.config import ENGINES, Config, read_config
 from oarlock.formats.refusal import refuse_unsupported
+from oarlock.passes import Pass
 from oarlock.passes.pipeline import REQUIRED, PassReport, optimizations, run_passes
 from oarlock.passes.placement import placing
 from oarlock.planning.backend import Backend
@@ -39,30 +39,41 @@ def load_executor(
     engine: str | None = None,
     precision: str = "fp32",
     config: Config | None = None,
+    *,
+    edits: Sequence[Pass] = (),
+    base: Executor | None = None,
 ) -> Executor:
-    """A warm executor for the model in a folder. `precision` is the engine's: the backend has its own."""
+    """A warm executor for the model in a folder. `precision` is the engine's: the backend has its own.
+
+    With `edits`, `base` is the executor of the model as it is. The new one shares its weights and its engines.
+    """
     config = config or read_config(folder)
     engine = choose_engine(engine or config.engine)
     program = load_program(folder, config=config)
     if precision == "bf16" != backend.precision:
         precision = "fp32"
-        _LOG.warning("%s runs in fp32: bf16 needs the native engine, on a CPU with AVX-512 BF16", folder)
+        if not base:
+            _LOG.warning("%s runs in fp32: bf16 needs the native engine, on a CPU with AVX-512 BF16", folder)
     # A GPU, a lower precision and another engine must each agree with FP32 on the CPU.
     is_doubted = backend.space is Space.DEVICE or backend.precision != "fp32"
     doubted = [(program, program, backend.precision)] if is_doubted else []
     with blaming(folder):
+        edited = run_passes(program, edits)
         if engine == "native":
-            executor = Executor(optimize(program, backend), backend, threads)
+            executor = Executor(optimize(edited, backend), backend, threads, base.weights if base else None)
         else:
             from oarlock.subgraphs.executor import EngineExecutor, build_engines
 
-            delegation = build_engines(folder, config, program, backend, engine, precision, threads)
-            executor = EngineExecutor(delegation, partial(optimize, backend=backend), backend, threads)
+            built = base.engines if isinstance(base, EngineExecutor) else {}
+            delegation = build_engines(folder, config, program, backend, engine, precision, threads, built)
+            executor = EngineExecutor(
+                delegation, lambda each: optimize(run_passes(each, edits), backend), backend, threads, base
+            )
             doubted.append((delegation.original, delegation.program, precision))
-        executor.rows_are_independent = rows_are_independent(program)
+        executor.rows_are_independent = rows_are_independent(edited)
         fits = sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS
         inputs = example_inputs(executor) if fits else None
-        for original, tested, claimed in doubted:
+        for original, tested, claimed in () if base else doubted:
             if reason := require_agreement(original, tested, backend, claimed, inputs, optimize):
                 _LOG.warning("%s was not compared with FP32 on the CPU: %s", folder, reason)
         if inputs is not None:

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from oarlock.formats.config import CONFIG_FILE, Config, read_config
 from oarlock.formats.files import holds_program, is_model_folder
 from oarlock.formats.settings import Section, read_settings, read_small_file
 from oarlock.loading import choose_engine, load_executor
+from oarlock.passes import Pass, edits
 from oarlock.program.values import Array, DType
 from oarlock.runtime.control import Cancellation
 from oarlock.runtime.pool import POOL
@@ -33,12 +35,14 @@ __all__ = [
     "DeadlineError",
     "Model",
     "Outcome",
+    "Pass",
     "RunCancelledError",
     "Section",
     "TensorSpec",
     "available_cores",
     "choose_engine",
     "compare_with_reference",
+    "edits",
     "holds_program",
     "is_model_folder",
     "load",
@@ -53,13 +57,15 @@ __all__ = [
 class Model:
     """A loaded program. Get one from `oarlock.load`. Every method is safe to call from any thread."""
 
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor, reload: Callable[..., Executor] | None = None) -> None:
         self.inputs: tuple[TensorSpec, ...] = executor.inputs
         self.outputs: tuple[TensorSpec, ...] = executor.outputs
         self.example_shapes = executor.example_shapes
         self.rows_are_independent = executor.rows_are_independent
         self.overlaps_calls = executor.overlaps_calls
         self._executor: Executor | None = executor
+        self._reload = reload
+        self._edited: list[Model] = []
         self._runs = 0
         self._idle = threading.Condition()
 
@@ -102,11 +108,24 @@ class Model:
         with self._in_use() as executor:
             return executor.execute_all(calls, deadline, max_loop_steps, cancellation=cancellation, reserve=reserve)
 
+    def edited(self, *edits: Pass) -> "Model":
+        """A second model, with a task's `edits` made to the program. It shares these weights, and closes with them.
+
+        It takes as long as loading, and reads the same files, since a loaded model keeps no unpacked weights.
+        """
+        if self._reload is None:
+            raise ModelError("only a model that was loaded from its files can be edited")
+        with self._in_use() as executor:
+            self._edited.append(model := Model(self._reload(edits=edits, base=executor)))
+        return model
+
     def close(self) -> None:
         """Wait for the runs in progress, and free the weights. Later runs raise ModelError."""
         with self._idle:
             executor, self._executor = self._executor, None
             self._idle.wait_for(lambda: not self._runs)
+        for model in self._edited:
+            model.close()
         if executor:
             executor.close()
 
@@ -145,7 +164,8 @@ def load(
     engine = choose_engine(engine or config.engine)
     precision = precision or config.precision or "fp32"
     backend = select_backend(device, precision, engine)
-    return Model(load_executor(Path(path), backend, threads, engine, precision, config))
+    loader = partial(load_executor, Path(path), backend, threads, engine, precision, config)
+    return Model(loader(), loader)
 
 
 def _as_array(name: str, value: ArrayLike, dtype: DType | None) -> Array:

@@ -7,11 +7,9 @@ import numpy as np
 
 from oarlock.ops.convolution import Conv
 from oarlock.ops.expectations import expect_shape
-from oarlock.program.operator import FIRST, Operator
+from oarlock.program.operator import Operator, Rows
 from oarlock.program.rules import Rules
 from oarlock.program.values import FLOAT32, Array, Type, Value
-
-MAX_COLOURS = 4
 
 
 @dataclass(frozen=True)
@@ -22,15 +20,14 @@ class Normalise(Operator):
     bottom of each picture on its canvas. Outside that window a channel is its `fill`.
     """
 
-    separate_axes = FIRST
-
     scale: tuple[float, ...]
     shift: tuple[float, ...]
     fill: tuple[float, ...] = ()
     reverse: bool = False
 
     def infer(self, rules: Rules, *inputs: Type) -> Type:
-        count, height, width, channels = expect_shape(rules, "the pixels", inputs[0], None, None, None, len(self.scale))
+        expect_shape(rules, "the pixels", inputs[0], None, None, None, len(self.scale))
+        count, height, width, channels = inputs[0].shape
         for window in inputs[1:]:
             expect_shape(rules, "the windows", window, count, 4)
         return Type(FLOAT32, (count, channels, height, width))
@@ -44,6 +41,9 @@ class Normalise(Operator):
             inside = (top <= rows) & (rows < bottom) & (left <= columns) & (columns < right)
             x = np.where(inside, x, np.array(self.fill, FLOAT32))
         return np.asarray(x.transpose(0, 3, 1, 2))
+
+    def keeps_rows_apart(self, rows: Rows) -> bool:
+        return all(axis == 0 for axis in rows.axes)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,13 +64,14 @@ def _given(has_kernel: HasKernel, *passes: Callable[..., Program]) -> list[Pass]
 
 def run_passes(program: Program, passes: Sequence[Pass], reports: list[PassReport] | None = None) -> Program:
     for each in passes:
+        name = getattr(each, "__name__", type(each).__name__)
         start, result = time.perf_counter(), each(program)
         try:
             verify(result)
         except MalformedProgramError as error:
-            raise MalformedProgramError(f"after {each.__name__}: {error}") from None
+            raise MalformedProgramError(f"after {name}: {error}") from None
         if reports is not None:
-            reports.append(PassReport(each.__name__, _census(program), _census(result), time.perf_counter() - start))
+            reports.append(PassReport(name, _census(program), _census(result), time.perf_counter() - start))
         program = result
     return program
 

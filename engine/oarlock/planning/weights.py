@@ -1,5 +1,6 @@
 """The root scope: a model's constants, shared read-only by all its runs and counted in the pool's budgets."""
 
+import hashlib
 import weakref
 
 import numpy as np
@@ -33,7 +34,10 @@ class _LastingBudget:
 
 
 class Weights:
+    """Equal bytes are stored once, so a second plan of a model adds only what it packs in another way."""
+
     def __init__(self) -> None:
+        self._stored: dict[tuple[Allocator, bytes], Region] = {}
         self._arenas = Arenas(_LastingBudget())
         self.free = weakref.finalize(self, self._arenas.free)
         self.free.atexit = False
@@ -44,7 +48,9 @@ class Weights:
 
     def store(self, array: Array, allocator: Allocator) -> Region:
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        address, room = self._arenas[allocator].take(data.size + _SLACK)
-        region = Region(address, None if room is None else room[: data.size])
-        allocator.write(region, data)
-        return region
+        if (key := (allocator, hashlib.sha256(data.data).digest())) not in self._stored:
+            address, room = self._arenas[allocator].take(data.size + _SLACK)
+            region = Region(address, None if room is None else room[: data.size])
+            allocator.write(region, data)
+            self._stored[key] = region
+        return self._stored[key]

@@ -1,6 +1,7 @@
 """Replaces each subgraph with one op that its engine runs."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,8 @@ from oarlock.subgraphs.teller import tell
 
 Build = Callable[[bytes, dict[str, list[SizeRange]]], Function]
 """Makes an engine from an ONNX model and the ranges of its inputs."""
+Engines = Mapping[bytes, Function]
+"""Those that have been built, by the digests of their models."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,20 @@ class Delegation:
     """
 
     def __init__(
-        self, program: Program, ranges: Ranges, build: Build, *, half: bool, min_size: int, reports: list[PassReport]
+        self,
+        program: Program,
+        ranges: Ranges,
+        build: Build,
+        *,
+        half: bool,
+        min_size: int,
+        reports: list[PassReport],
+        built: Engines,
     ) -> None:
         self.ranges, self._build, self._min_size = ranges, build, min_size
         self._names, self._dtype = Names(), np.dtype(np.float16 if half else np.float32)
         self.subgraphs: list[Subgraph] = []
-        self.model_bytes = 0
+        self.engines, self.model_bytes = dict(built), 0
         self.refusals: dict[Op, str] = {}
         self.conditions = {each for symbol, range_ in ranges.items() for each in _within(symbol.size, range_)}
         self.original = run_passes(program, [fold_constants, simplify], reports)
@@ -72,15 +83,17 @@ class Delegation:
         profile = {
             self._names[value]: list(filter(None, inputs[value])) for value in inputs if symbols_in(shapes[value])
         }
-        engine = self._build(model := serialize(fragments, shapes, outputs, self._names), profile)
-        self.model_bytes += len(model)
+        model = serialize(fragments, shapes, outputs, self._names)
+        if (key := hashlib.sha256(model).digest()) not in self.engines:
+            self.engines[key] = self._build(model, profile)
+            self.model_bytes += len(model)
 
         self.subgraphs.append(Subgraph(tuple(members), inputs))
         self.conditions.update(*(fragment.conditions for fragment in fragments))
         self.conditions.update(at_least(size, 1) for value in (*inputs, *made) for size in value.shape)
         for value, axes in inputs.items():
             self.conditions.update(*(_within(size, each) for size, each in zip(value.shape, axes, strict=True) if each))
-        operator = External(engine, tuple(value.type for value in outputs), sum(op.flops for op in members))
+        operator = External(self.engines[key], tuple(value.type for value in outputs), sum(op.flops for op in members))
         guards = tuple(guard for op in members for guard in op.guards)
         return Op(operator, tuple(inputs), outputs, Origin("subgraph", str(len(self.subgraphs))), guards)
 

@@ -17,13 +17,20 @@ from oarlock.program.graph import Program
 from oarlock.program.values import Array
 from oarlock.runtime.checks import Checks
 from oarlock.runtime.pool import POOL, Reservation
-from oarlock.subgraphs.delegation import Build, Delegation
+from oarlock.subgraphs.delegation import Build, Delegation, Engines
 from oarlock.subgraphs.ranges import corners, declared_ranges, input_ranges
 from oarlock.subgraphs.session import Session, provider_for, require_provider
 
 
 def delegate(
-    folder: Path, config: Config, program: Program, engine: str, precision: str, build: Build, reports: list[PassReport]
+    folder: Path,
+    config: Config,
+    program: Program,
+    engine: str,
+    precision: str,
+    build: Build,
+    reports: list[PassReport],
+    built: Engines | None = None,
 ) -> Delegation:
     for_tensorrt = engine == "tensorrt"
     ranges = input_ranges(program.body, declared_ranges(folder, config), complete=for_tensorrt)
@@ -35,28 +42,41 @@ def delegate(
         except InputError as error:
             raise ModelError(f"each shape of a range must work, and one does not: {error}") from None
     half, min_size = precision == "fp16", config.min_subgraph_size
-    return Delegation(program, ranges, build, half=half, min_size=min_size, reports=reports)
+    return Delegation(program, ranges, build, half=half, min_size=min_size, reports=reports, built=built or {})
 
 
 def build_engines(
-    folder: Path, config: Config, program: Program, backend: Backend, engine: str, precision: str, threads: int | None
+    folder: Path,
+    config: Config,
+    program: Program,
+    backend: Backend,
+    engine: str,
+    precision: str,
+    threads: int | None,
+    built: Engines | None = None,
 ) -> Delegation:
     require_provider(provider := provider_for(engine, backend))
     build = partial(Session, provider=provider, backend=backend, half=precision == "fp16", threads=threads)
-    return delegate(folder, config, program, engine, precision, build, [])
+    return delegate(folder, config, program, engine, precision, build, [], built)
 
 
 class EngineExecutor(Executor):
     """The native executor, which also holds one for the program that has the engines in it."""
 
     def __init__(
-        self, delegation: Delegation, optimize: Callable[[Program], Program], backend: Backend, threads: int | None
+        self,
+        delegation: Delegation,
+        optimize: Callable[[Program], Program],
+        backend: Backend,
+        threads: int | None,
+        base: Executor | None = None,
     ) -> None:
-        super().__init__(optimize(delegation.original), backend, threads)
+        super().__init__(optimize(delegation.original), backend, threads, base.weights if base else None)
+        self.engines = delegation.engines
         self.delegated_ops = sum(len(subgraph.ops) for subgraph in delegation.subgraphs)
         self.overlaps_calls = False  # Each call may go to either executor.
         self._conditions = Evaluator(delegation.conditions)
-        self._delegated: Executor | None = Executor(optimize(delegation.program), backend, threads)
+        self._delegated: Executor | None = Executor(optimize(delegation.program), backend, threads, self.weights)
         # The warm-up, and the request that the server prints, should reach the engines.
         for name, axes in zip(self.example_shapes, self._axes, strict=True):
             ranges = (delegation.ranges.get(symbol) for symbol in axes)
@@ -79,6 +99,7 @@ class EngineExecutor(Executor):
 
     def close(self) -> None:
         super().close()
+        self.engines.clear()
         self._engine_weights.release()
         if self._delegated:
             self._delegated.close()
