@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 
 from models.draw_shapes import count_found, draw
-from tests.images.pages import saved
+from tests.pictures.pages import saved
 from tests.support.server import Server
 
 SIDES = ((32, 160), (160, 640), (640, 1600))

@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from oarlock_service.core.servable import Servable, ServedModel
 from oarlock_service.logs import printable
-from oarlock_service.protocol.examples import example_command
-from oarlock_service.protocol.tensors import datatype
+from oarlock_service.pictures.reading import PictureServable
+from oarlock_service.protocols.examples import example_command
+from oarlock_service.protocols.tensors import datatype
 from oarlock_service.service import Service
 from oarlock_service.sizes import format_size
 
@@ -20,9 +22,10 @@ def _lines(service: Service, url: str) -> Iterator[str]:
     yield f"Device: {service.backend.description}"
     if service.backend.note:
         yield f"        {service.backend.note}"
-    yield f"Workers: {service.workers}, threads: {service.threads}, memory limit: {format_size(service.budget.limit)}"
+    core = service.core
+    yield f"Workers: {core.workers}, threads: {service.threads}, memory limit: {format_size(core.budget.limit)}"
 
-    models = service.repository.models()
+    models = service.repository.servables()
     for model in models:
         yield ""
         yield f"{model.name}, version {model.version}"
@@ -34,13 +37,17 @@ def _lines(service: Service, url: str) -> Iterator[str]:
             yield f"{row.name}, version {row.version}, failed to load: {row.reason}"
 
     key = ' -H "Authorization: Bearer $OARLOCK_API_KEY"' if service.api_key else ""
-    if viewers := [model for model in models if not model.program] + [model for model in models if model.recipe]:
+    if viewers := sorted(filter(_takes_pictures, models), key=lambda model: isinstance(model, ServedModel)):
         route = shlex.quote(f"{url}/v1/models/{quote(viewers[0].name, safe='')}/image")
         yield ""
         yield f"Drop a picture on {url}/ in a browser, or post one:"
         yield f"  curl -s{key} --data-binary @photo.jpg {route}"
-    if first := next((model for model in models if model.program), None):
+    if first := next((model for model in models if isinstance(model, ServedModel)), None):
         route = shlex.quote(f"{url}/v2/models/{quote(first.name, safe='')}/infer")
         yield ""
         yield f"Try it, or open {url}/docs:"
-        yield f"  {example_command(first.executor)} | curl -s{key} -d @- {route}"
+        yield f"  {example_command(first.model)} | curl -s{key} -d @- {route}"
+
+
+def _takes_pictures(servable: Servable) -> bool:
+    return isinstance(servable, PictureServable) and servable.task_name is not None

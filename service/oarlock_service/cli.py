@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oarlock.errors import OarlockError
+from oarlock import OarlockError
 from oarlock_service.commands import check, inspect, loadtest, predict, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,8 +1,9 @@
-"""What the service refuses, besides the engine's errors. `web/refusals.py` gives each its HTTP status."""
+"""What the service refuses besides the engine's errors, and each error's status in metrics and over HTTP."""
 
 import reprlib
 
-from oarlock.errors import BusyError, OarlockError
+from oarlock import BusyError, DeviceError, InputError, ModelError, OarlockError, TooLargeError
+from oarlock.model import DeadlineError
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxlist, _BRIEF.maxlevel = 100, 10, 2
@@ -47,3 +48,32 @@ class SlowClientError(OarlockError):
 
 class DisconnectedError(OarlockError):
     """The client left before its answer."""
+
+
+_STATUSES: dict[type, int] = {
+    InputError: 400,
+    ModelError: 400,
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    SlowClientError: 408,
+    TooLargeError: 413,
+    EncodingError: 415,
+    QueueFullError: 429,
+    DisconnectedError: 499,  # nginx's code for it; only logs and metrics see it
+    UnsupportedError: 501,
+    UnavailableError: 503,
+    BusyError: 503,
+    DeadlineError: 503,
+    DeviceError: 503,
+    MemoryError: 503,
+}
+
+
+def status_of(error: Exception) -> int:
+    return next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 500)
+
+
+def forget_frames(error: BaseException) -> None:
+    """Its frames hold a request's tensors, in a cycle through the future that carried it."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None

@@ -10,14 +10,14 @@ from types import FrameType
 
 import uvicorn
 
-from oarlock.errors import OarlockError
+from oarlock import OarlockError
 from oarlock_service.banner import banner
-from oarlock_service.logs import configure_logs, fields, log
+from oarlock_service.http.app import create_app
+from oarlock_service.http.connection import MAX_HEADER_BYTES, Connection, Crowd
+from oarlock_service.http.listener import Listener
+from oarlock_service.logs import configure_logs, fields, log, write_line
 from oarlock_service.service import Service
 from oarlock_service.settings import Settings
-from oarlock_service.web.app import create_app
-from oarlock_service.web.connection import MAX_HEADER_BYTES, Connection, Crowd
-from oarlock_service.web.listener import Listener
 
 KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that the balancer is the one to close
 _LINGER_SECONDS = 1
@@ -81,11 +81,10 @@ class _Server(uvicorn.Server):
         log.info("listening", extra=fields(url=url, device=backend.description, note=backend.note or ""))
         try:
             await service.repository.start()
-            log.info("start-up finished", extra=fields(ready=service.ready, models=len(service.repository.models())))
+            log.info("start-up finished", extra=fields(ready=service.ready, models=len(service.repository.servables())))
             if service.settings.log_format == "text":
-                print(banner(service, url), flush=True)
-            if service.settings.watch:
-                await service.repository.watch()
+                write_line(banner(service, url))
+            await service.repository.maintain(service.settings.watch)
         except Exception as error:
             self.failure, self.should_exit = error, True
 

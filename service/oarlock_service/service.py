@@ -1,19 +1,17 @@
 """The parts of a running server, put together."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from oarlock.backends import select_backend
-from oarlock.backends.cpu.threads import available_cores, set_thread_count
-from oarlock.loading import choose_engine
-from oarlock.runtime.pool import POOL
-from oarlock_service.memory import Budget, available_memory, tune_allocator
-from oarlock_service.metrics import StateCollector
-from oarlock_service.repository.model import open_model
-from oarlock_service.repository.sources import Catalog
-from oarlock_service.repository.store import Repository
-from oarlock_service.scheduling.scheduler import Scheduler
+from oarlock.model import POOL, available_cores, choose_engine, select_backend, set_thread_count
+from oarlock_service.core import metrics
+from oarlock_service.core.budget import Budget
+from oarlock_service.core.process import available_memory, tune_allocator
+from oarlock_service.core.repository import Repository
+from oarlock_service.core.request import Core
+from oarlock_service.core.sources import Catalog
+from oarlock_service.errors import UnavailableError
+from oarlock_service.opening import open_servable
 from oarlock_service.settings import Settings
 
 _MIN_GPU_WORKERS = 4  # they mostly wait, and one's copies overlap another's kernels
@@ -29,28 +27,22 @@ class Service:
 
         self.settings = settings
         self.api_key = settings.read_api_key()
-        self.budget = Budget(settings.memory_limit or available_memory() * 2 // 3)
+        self.draining = False
 
         cores = available_cores()
         self.threads = settings.threads or cores
         set_thread_count(self.threads)
-        self.backend = select_backend(
-            settings.device, settings.precision, settings.engine and choose_engine(settings.engine)
-        )
+        self.backend = select_backend(settings.device, settings.precision, choose_engine(settings.engine))
         on_gpu = self.backend.name.startswith("cuda")
-        self.workers = settings.workers or (max(cores, _MIN_GPU_WORKERS) if on_gpu else cores)
-        POOL.set_limits(host=self.budget.limit, device=settings.gpu_memory_limit, scopes=self.workers)
+        workers = settings.workers or (max(cores, _MIN_GPU_WORKERS) if on_gpu else cores)
+        budget = Budget(settings.memory_limit or available_memory() * 2 // 3)
+        POOL.set_limits(host=budget.limit, device=settings.gpu_memory_limit, scopes=workers)
 
         catalog = Catalog(settings.paths or [], settings.model_name)
-        opener = partial(open_model, backend=self.backend, engine=settings.engine, precision=settings.precision)
-        self.repository = Repository(catalog, opener, settings.keep_versions)
-        self.scheduler = Scheduler(self.workers, settings.max_queue, settings.max_loop_steps)
-        self.codecs = ThreadPoolExecutor(cores, "codec")
-        """For work that lets go of the GIL: compression."""
-        self.parser = ThreadPoolExecutor(1, "json")
-        """For work that holds the GIL, where more threads would only take it from the event loop more often."""
-        self.draining = False
-        StateCollector(self.repository, self.scheduler.queue.depth, self.budget, self.backend)
+        self.repository = Repository(catalog, partial(open_servable, settings=settings), settings.keep_versions)
+        self.core = Core(self.repository, settings, budget, workers)
+        metrics.WORKERS.set(workers)
+        metrics.StateCollector(self.repository, self.core.queue_depth, budget, self.backend)
 
     @property
     def live(self) -> bool:
@@ -59,3 +51,11 @@ class Service:
     @property
     def ready(self) -> bool:
         return self.live and self.repository.ready and not self.draining
+
+    def is_ready(self, name: str, version: str | None = None) -> bool:
+        """Whether a servable can answer now. Raises NotFoundError."""
+        try:
+            self.repository.get(name, version).check_members(self.repository.get)
+        except UnavailableError:
+            return False
+        return self.live and not self.draining

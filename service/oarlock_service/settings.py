@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from oarlock.errors import OarlockError
+from oarlock import OarlockError
 
 DEFAULT_PORT = 8000
 MODELS, COMPUTE, LIMITS, ACCESS, LOGS = "Models", "Compute", "Limits", "Access", "Logs"

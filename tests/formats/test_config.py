@@ -5,7 +5,8 @@ from oarlock.formats.config import Config, read_config
 
 TEXT = "outputs: [prob]\nmax_batch_size: 8\ntask: classification\nlabels: [no, 010, café]\nthreshold: 1e-3\n"
 EXPECTED = Config(
-    outputs=("prob",), max_batch_size=8, task="classification", labels=("no", "010", "café"), threshold=0.001
+    ("prob",),
+    others={"max_batch_size": "8", "task": "classification", "labels": ["no", "010", "café"], "threshold": "1e-3"},
 )
 
 
@@ -37,14 +38,9 @@ ALIAS_BOMB = "outputs:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}, *
     ("content", "cause"),
     [
         ("output: [a]", "unknown key 'output'; did you mean outputs"),
-        ("colour_space: x", "the keys are outputs, "),
-        ("max_batch_size: many", "max_batch_size must be a number from 0 to 100000, not 'many'"),
-        ("max_batch_size: 2.5", "a whole number"),
-        ("threshold: 0,5", "threshold must be a number from 0 to 1, not '0,5'"),
-        ("threshold: nan", "from 0 to 1"),
-        ("mean: [123.7, 116.3, 103.5]", "mean must be numbers from 0 to 1"),
-        ("std: [0.5, 0.5]", "one number, or three"),
-        ("task: painting", "task must be one of detection, "),
+        ("min_subgraph_size: many", "min_subgraph_size must be a number from 1 to 100000, not 'many'"),
+        ("min_subgraph_size: 2.5", "a whole number"),
+        ("engine: steam", "engine must be one of native, "),
         ("task: ocr\ntask: detection", "line 2: .* 'task' stands twice"),
         ("outputs: [a", "not valid YAML"),
         ("outputs:\n\t- a", "line 2: not valid YAML"),

@@ -69,9 +69,13 @@ class _Executor:
         for spec in self.inputs:
             if spec.name not in inputs or inputs[spec.name].ndim != len(spec.shape):
                 raise InputError(f"input {spec.name!r} is missing or has the wrong rank")
-        return SimpleNamespace(inputs=[inputs[spec.name] for spec in self.inputs], host_bytes=0)
+        return SimpleNamespace(
+            inputs=[inputs[spec.name] for spec in self.inputs],
+            host_bytes=0,
+            output_bytes=sum(each.nbytes for each in inputs.values()),
+        )
 
-    def execute(self, call, deadline=None, max_loop_steps=None):
+    def execute(self, call, *_, **__):
         first = call.inputs[0]
         self._record(first.tolist() if first.size < 100 else "large")
         self._pause("runs")
@@ -81,6 +85,7 @@ class _Executor:
             spec.name: np.asarray(tensor * self._factor).astype(spec.dtype)
             for spec, tensor in zip(self.outputs, call.inputs, strict=True)
         }
+        time.sleep(0.003)
         times = {"transfer_seconds": 0.001, "compute_seconds": 0.002, "device_seconds": 0.25}
         return Outcome(outputs=outputs, transferred_bytes=first.nbytes, **times)
 
@@ -106,8 +111,8 @@ class _Executor:
 
 
 if __name__ == "__main__":
+    from oarlock import model
     from oarlock_service import cli, server
-    from oarlock_service.repository import model
 
     model.load_executor = _Executor
     server.KEEP_ALIVE_SECONDS = float(os.environ.get("KEEP_ALIVE_SECONDS", server.KEEP_ALIVE_SECONDS))

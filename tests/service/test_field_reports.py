@@ -1,7 +1,7 @@
 """What users of other servers have run into, on the real engine.
 
 Clients that fail on health bodies or binary tensors are in test_clients.py, mistyped fields and wrong length headers in
-test_protocol.py, and rotated or transparent pictures in tests/images.
+test_protocol.py, and rotated or transparent pictures in tests/pictures.
 """
 
 import json

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from oarlock_service.web.buffers import AlignedBuffer
+from oarlock_service.http.buffers import AlignedBuffer
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, occupy, row
 from tests.support.server import binary_request, read_outputs, wait_until

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from oarlock.errors import InputError, TooLargeError
-from oarlock_service.protocol import json_reader, json_writer
-from oarlock_service.protocol.json_reader import read_json
-from oarlock_service.protocol.json_writer import write_json
+from oarlock_service.protocols import json_reader, json_writer
+from oarlock_service.protocols.json_reader import read_json
+from oarlock_service.protocols.json_writer import write_json
 
 QUICK = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 TYPES = st.sampled_from(["bool", "int64", "float64"])
@@ -39,7 +39,7 @@ def test_reading_in_pieces_agrees_with_the_standard_library(array, text, indent)
 @given(arrays.arrays(TYPES, arrays.array_shapes(min_dims=0, max_dims=4, min_side=0)), AWKWARD_TEXT)
 def test_writing_in_pieces_agrees_with_the_standard_library(array, text):
     document = {text: [array, {}, [], array.T], "shape": array.shape}
-    assert plain(json.loads(write_json(document))) == plain(document)
+    assert plain(json.loads(b"".join(write_json(document)))) == plain(document)
 
 
 def test_a_long_list_comes_back_as_an_array():

@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from oarlock_service.memory import available_memory
+from oarlock_service.core.process import available_memory
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, assert_refused, enqueue, occupy, row, tensor
 from tests.support.server import LENGTH_HEADER, wait_until
@@ -82,9 +82,9 @@ def test_endless_headers_are_refused(scripted):
 
 
 def test_waiting_bodies_count_against_the_memory_limit_and_leave_half_for_scopes(tight):
-    running = occupy(tight, tight.script, "double", of_size(5))
-    waiting = enqueue(tight, "double", of_size(5))
-    assert tight.metric("oarlock_request_bytes") == pytest.approx(10 * MIB, abs=1000)
+    running = occupy(tight, tight.script, "double", of_size(3))
+    waiting = enqueue(tight, "double", of_size(3))
+    assert tight.metric("oarlock_request_bytes") == pytest.approx(9 * MIB, abs=1000)  # with the first one's outputs
     reply = tight.post_tensors("double", of_size(5))
     tight.script.release()
     assert_refused(reply, 503, "no memory")
@@ -94,13 +94,14 @@ def test_waiting_bodies_count_against_the_memory_limit_and_leave_half_for_scopes
 
 def test_a_request_alone_may_have_most_of_the_memory_but_no_more(tight):
     wait_until(lambda: tight.metric("oarlock_request_bytes") == 0)
-    assert tight.post_tensors("double", of_size(20)).status_code == 200
+    assert tight.post_tensors("double", of_size(10)).status_code == 200
+    assert_refused(tight.post_tensors("double", of_size(13)), 413, "needs 26 MiB", "--memory-limit")
     assert_refused(tight.post_tensors("double", of_size(25)), 413, "needs 25 MiB", "--memory-limit")
 
 
 def test_a_client_that_leaves_halfway_through_its_body_leaves_nothing_behind(tight):
     with Pending(tight, "double", of_size(4), withhold=MIB).socket:
-        wait_until(lambda: tight.metric("oarlock_request_bytes") > 4 * MIB)
+        wait_until(lambda: tight.metric("oarlock_request_bytes") > 3 * MIB)
     wait_until(lambda: tight.metric("oarlock_request_bytes") == tight.metric("oarlock_requests_in_flight") == 0)
 
 

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from oarlock.errors import ModelError
+from oarlock_service.core.sources import Catalog
 from oarlock_service.logs import log
-from oarlock_service.repository.sources import Catalog
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, assert_refused, occupy, row
 from tests.support.server import wait_until

@@ -1,37 +1,56 @@
-"""oarlock.yaml: what a model's own files cannot say. docs/configuration.md describes each key."""
+"""The engine's keys of oarlock.yaml. docs/configuration.md describes each."""
 
 import difflib
 import reprlib
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from oarlock.errors import ModelError
 from oarlock.formats.settings import Section, read_settings
 
 CONFIG_FILE = "oarlock.yaml"
-TASKS = ("detection", "classification", "segmentation", "text-detection", "text-recognition", "ocr")
-PRECISIONS = ("fp32", "bf16", "fp16")
 ENGINES = ("native", "onnxruntime", "tensorrt")
-MAX_SIDE = 16_384
+PRECISIONS = ("fp32", "bf16", "fp16")
 
 ShapeRanges = dict[str, tuple[tuple[int, ...], ...]]
 """An input's minimum, optimum and maximum shape, under its name."""
 
 
-def _key(read: Callable[[Section, str], object], default: object = None) -> Any:
-    return field(default=default, metadata={"read": read})
+@dataclass(frozen=True)
+class Config:
+    KEYS: ClassVar = ("outputs", "precision", "engine", "shape_ranges", "min_subgraph_size")
+
+    outputs: tuple[str, ...] = ()
+    precision: str = ""
+    engine: str = ""
+    shape_ranges: ShapeRanges = field(default_factory=dict)
+    min_subgraph_size: int = 3
+    others: Mapping[str, Any] = field(default_factory=dict)
+    """The remaining keys, as text, lists and mappings. They are the service's."""
 
 
-def _names_or_file(settings: Section, key: str) -> tuple[str, ...] | str:
-    return settings.texts(key) if isinstance(settings.values[key], list) else settings.text(key)
-
-
-def _per_channel(settings: Section, key: str, low: float) -> tuple[float, ...]:
-    numbers = settings.numbers(key, low, 1)
-    return numbers if len(numbers) in (1, 3) else settings.refuse(key, "one number, or three")
+def read_config(folder: Path) -> Config:
+    """The folder's oarlock.yaml, or the defaults where there is none."""
+    path = folder / CONFIG_FILE
+    if not path.exists():
+        if (misnamed := path.with_suffix(".yml")).exists():
+            raise ModelError(f"{misnamed} is not read: rename it to {CONFIG_FILE}")
+        return Config()
+    file = read_settings(path)
+    others = {key: value for key, value in file.values.items() if key in file and key not in Config.KEYS}
+    for key in others:
+        if similar := difflib.get_close_matches(key.lower(), Config.KEYS, n=1, cutoff=0.8):
+            raise ModelError(f"{path}: unknown key {reprlib.repr(key)}; did you mean {similar[0]}?")
+    return Config(
+        file.texts("outputs"),
+        file.choice("precision", PRECISIONS),
+        file.choice("engine", ENGINES),
+        shape_ranges(file, "shape_ranges"),
+        file.integer("min_subgraph_size", Config.min_subgraph_size),
+        others,
+    )
 
 
 def shape_ranges(settings: Section, key: str) -> ShapeRanges:
@@ -45,56 +64,3 @@ def shape_ranges(settings: Section, key: str) -> ShapeRanges:
             inputs.refuse(name, "three shapes of one rank: the minimum, the optimum and the maximum")
         ranges[name] = tuple(tuple(map(int, row)) for row in rows)
     return ranges
-
-
-_count = partial(Section.integer, default=1)
-_side = partial(Section.integer, default=1, high=MAX_SIDE)
-_fraction = partial(Section.number, default=0, low=0, high=1)
-
-
-@dataclass(frozen=True)
-class Config:
-    """None leaves a value to the model's own files, and then to the task's default."""
-
-    outputs: tuple[str, ...] = _key(Section.texts, ())
-    max_batch_size: int = _key(partial(_count, low=0), 1)
-    precision: str | None = _key(partial(Section.choice, choices=PRECISIONS))
-    engine: str | None = _key(partial(Section.choice, choices=ENGINES))
-    shape_ranges: ShapeRanges | None = _key(shape_ranges)  # noqa: RUF009 (it is a field)
-    min_subgraph_size: int = _key(_count, 3)
-
-    task: str | None = _key(partial(Section.choice, choices=TASKS))
-    labels: tuple[str, ...] | str | None = _key(_names_or_file)
-    dictionary: tuple[str, ...] | str | None = _key(_names_or_file)
-    threshold: float | None = _key(_fraction)
-    top_k: int | None = _key(_count)
-    width: int | None = _key(_side)
-    height: int | None = _key(_side)
-    channels: str | None = _key(partial(Section.choice, choices=("rgb", "bgr")))
-    mean: tuple[float, ...] | None = _key(partial(_per_channel, low=0))
-    std: tuple[float, ...] | None = _key(partial(_per_channel, low=1e-6))
-    min_side: int | None = _key(_side)
-    max_side: int | None = _key(_side)
-    pixel_threshold: float | None = _key(_fraction)
-    unclip_ratio: float | None = _key(partial(Section.number, default=0, low=0, high=10))
-
-    detector: str | None = _key(Section.text)
-    recognizer: str | None = _key(Section.text)
-    orientation: str | None = _key(Section.text)
-
-
-def read_config(folder: Path | str) -> Config:
-    """The folder's oarlock.yaml, or the defaults where there is none."""
-    path = Path(folder) / CONFIG_FILE
-    if not path.exists():
-        if (misnamed := path.with_suffix(".yml")).exists():
-            raise ModelError(f"{misnamed} is not read: rename it to {CONFIG_FILE}")
-        return Config()
-    settings = read_settings(path)
-    readers = {key.name: key.metadata["read"] for key in fields(Config)}
-    for key in settings.values:
-        if key not in readers:
-            similar = difflib.get_close_matches(key.lower(), readers, n=1)
-            hint = f"did you mean {similar[0]}?" if similar else f"the keys are {', '.join(readers)}"
-            raise ModelError(f"{path}: unknown key {reprlib.repr(key)}; {hint}")
-    return Config(**{key: read(settings, key) for key, read in readers.items() if key in settings})

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from oarlock.backends import Backend
-    from oarlock_service.repository.sources import Source
+    from oarlock_service.core.sources import Source
 
 _VERDICTS = {"agrees": "agrees", "tipped": "agrees up to rounding", "differs": "DIFFERS", "skipped": "not compared"}
 
@@ -20,34 +19,34 @@ def check(
     ] = "auto",
 ) -> None:
     """Say whether a model is supported, and compare its answers on a device with the reference's at several shapes."""
-    from oarlock.backends import select_backend
-    from oarlock_service.repository.sources import Catalog, Source, locate
+    from oarlock.model import select_backend
+    from oarlock_service.core.sources import Catalog, Source, locate
 
-    backend = select_backend(device)
+    select_backend(device)
     sources = [source for versions in Catalog([path]).scan().values() for source in versions]
     if not sources:  # A folder without a model is checked too, for the message that says what it lacks.
         name, folder = locate(path)
         sources = [Source.at(name, 1, folder)]
-    passed = [_check(source, backend) for source in sources]
+    passed = [_check(source, device) for source in sources]
     if not all(passed):
         raise typer.Exit(1)
 
 
-def _check(source: "Source", backend: "Backend") -> bool:
-    from oarlock.comparison import compare_with_reference
-    from oarlock.errors import OarlockError
-    from oarlock_service.errors import UnavailableError
-    from oarlock_service.images.members import members_on_disk
-    from oarlock_service.repository.model import open_model
+def _check(source: "Source", device: str) -> bool:
+    from oarlock import OarlockError
+    from oarlock.model import compare_with_reference, select_backend
+    from oarlock_service.local import Neighbours
+    from oarlock_service.pipelines.pipeline import ServedPipeline
+    from oarlock_service.settings import Settings
 
     verdicts: list[str] = []
+    backend = select_backend(device)
     folder, is_reference = source.folder, backend.name == "reference"
     try:
-        model = open_model(source, backend)  # as the server would, with the model's settings and engine
-        model.close()
-        if model.config.task == "ocr":
-            names = ", ".join(member.name for member, _ in members_on_disk(model, backend))
-            print(f"{folder} is a pipeline of {names}.")
+        neighbours = Neighbours(source, Settings(device=device))  # as the server would, with its settings and engine
+        neighbours.close()
+        if isinstance(neighbours.main, ServedPipeline):
+            print(f"{folder} is a pipeline of {', '.join(neighbours.main.members.values())}.")
             return True
         for trial in compare_with_reference(folder, backend):
             if not verdicts:
@@ -57,7 +56,7 @@ def _check(source: "Source", backend: "Backend") -> bool:
             outcome = "runs" if only_ran else f"{_VERDICTS[trial.verdict]} ({trial.detail})"
             print(f"  {shapes or 'no inputs'}: {outcome}", flush=True)
             verdicts.append(trial.verdict)
-    except (OarlockError, UnavailableError) as error:
+    except OarlockError as error:
         typer.echo(f"oarlock: {error}", err=True)
         return False
     if "differs" in verdicts:

@@ -21,7 +21,8 @@ def predict(
     ] = "auto",
 ) -> None:
     """Print what a model finds in pictures, without a server: one line of JSON for each."""
-    from oarlock_service.images.offline import open_analysis, report
+    from oarlock_service.commands.predicting import report
 
-    if not report(open_analysis(path, device, threshold, page), pictures, draw):
+    options = {"page": page} | ({} if threshold is None else {"threshold": threshold})
+    if not report(path, pictures, device, options, draw):
         raise typer.Exit(1)

@@ -18,11 +18,11 @@ from oarlock.program.operator import Alias
 from oarlock.program.sizes import Size, Symbol, symbols_in
 from oarlock.runtime.plan import Plan, Segment
 from oarlock.runtime.steps import Download, ExternalCall, HostCall, LaunchList, Upload, Wait
+from oarlock_service.core.sources import Catalog, demo_folder
 from oarlock_service.inspection.partition import plan_delegation, print_partition
 from oarlock_service.inspection.profile import print_profile
 from oarlock_service.inspection.tables import print_table
-from oarlock_service.protocol.tensors import datatype
-from oarlock_service.repository.sources import Catalog, demo_folder
+from oarlock_service.protocols.tensors import datatype
 from oarlock_service.sizes import format_size
 
 Shapes = dict[str, tuple[int, ...]]

@@ -1,6 +1,6 @@
 """The one error of the load tester."""
 
-from oarlock.errors import OarlockError
+from oarlock import OarlockError
 
 
 class LoadTestError(OarlockError):

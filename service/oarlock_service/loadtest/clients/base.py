@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from numpy.typing import NDArray
 from yarl import URL
 
-from oarlock.errors import OarlockError
+from oarlock import OarlockError
 from oarlock_service.loadtest.errors import LoadTestError
 from oarlock_service.loadtest.options import LoadTestOptions
 from oarlock_service.loadtest.queries import Query

@@ -1,0 +1,107 @@
+"""Prometheus metrics. docs/metrics.md lists them. No label takes its value from a caller."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any, TypeVar, get_args
+
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from oarlock.model import POOL, Backend, Outcome
+from oarlock_service.core.budget import Budget
+from oarlock_service.core.repository import Repository, State
+from oarlock_service.sizes import KIB, MIB
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_SECONDS = [*(float(f"{step}e{power}") for power in range(-4, 1) for step in (1, 2.5, 5)), 10, 30, 60]
+_SIZE_CLASSES = {"64KiB": 64 * KIB, "1MiB": MIB, "4MiB": 4 * MIB, "16MiB": 16 * MIB}
+
+REQUESTS = Counter("oarlock_requests", "Inference requests, by HTTP status.", ["model", "status"])
+REQUEST_SECONDS = Histogram(
+    "oarlock_request_seconds",
+    "Successful requests, from their headers to their reply, by the size class of their input tensors.",
+    ["model", "size"],
+    buckets=_SECONDS,
+)
+STAGE_SECONDS = Histogram(
+    "oarlock_stage_seconds", "Each stage of successful requests.", ["model", "stage"], buckets=_SECONDS
+)
+IN_FLIGHT = Gauge("oarlock_requests_in_flight", "Inference requests between their headers and their reply.")
+BATCH_SIZE = Histogram("oarlock_batch_size", "Requests in one run.", ["model"], buckets=[1, 2, 4, 8, 16, 32, 64])
+WORKERS = Gauge("oarlock_workers", "Worker threads.")
+WORKERS_BUSY = Gauge("oarlock_workers_busy", "Workers that are running a model or host work.")
+WORKER_SECONDS = Counter("oarlock_worker_busy_seconds", "Time that workers have spent on models and host work.")
+TRANSFERRED_BYTES = Counter("oarlock_transferred_bytes", "Bytes copied between host and device.", ["model"])
+OUT_OF_RANGE = Counter("oarlock_engine_fallbacks", "Requests outside the engine's range, run natively.", ["model"])
+DEVICE_SECONDS = Counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
+
+
+M = TypeVar("M", Counter, Histogram)
+
+
+@lru_cache(4096)
+def _series(metric: M, *labels: object) -> M:
+    """`labels` itself checks, converts and locks on every call."""
+    return metric.labels(*labels)
+
+
+def count_request(model: str, status: int, seconds: float, stages: Mapping[str, float], input_bytes: int) -> None:
+    _series(REQUESTS, model, status).inc()
+    if status == 200:
+        size = next((name for name, limit in _SIZE_CLASSES.items() if input_bytes <= limit), "larger")
+        _series(REQUEST_SECONDS, model, size).observe(seconds)
+        for stage, spent in stages.items():
+            _series(STAGE_SECONDS, model, stage).observe(spent)
+
+
+def count_run(model: str, requests: int, result: Outcome) -> None:
+    _series(BATCH_SIZE, model).observe(requests)
+    _series(TRANSFERRED_BYTES, model).inc(result.transferred_bytes)
+    _series(OUT_OF_RANGE, model).inc(requests * result.out_of_range)
+    _series(DEVICE_SECONDS, model).inc(result.device_seconds)
+
+
+class StateCollector(Collector):
+    """What is read at the moment of a scrape."""
+
+    def __init__(
+        self, repository: Repository, queue_depth: Callable[[str], int], budget: Budget, backend: Backend
+    ) -> None:
+        self._repository, self._queue_depth, self._budget = repository, queue_depth, budget
+        self._build = {"version": version("oarlock"), "device": backend.name}
+        REGISTRY.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        pool, rows = POOL.stats(), list(self._repository.index())
+        requests = pool.reserved_host_bytes - pool.lasting_host_bytes
+        yield InfoMetricFamily("oarlock_build", "The server's version and device.", self._build)
+        for name, text, value in [
+            ("memory_limit_bytes", "The budget of host memory.", self._budget.limit),
+            ("request_bytes", "Host memory held by requests: bodies, pictures, outputs and renderers.", requests),
+            ("pinned_bytes", "Page-locked host memory of transfer scopes.", pool.pinned_bytes),
+        ]:
+            yield _gauge(name, text, "", {(): value})
+        yield CounterMetricFamily("oarlock_scope_allocations", "Buffers that the pool has allocated.", pool.allocations)
+        yield _gauge("scopes", "Scopes in the pool.", "state", {("leased",): pool.leased, ("idle",): pool.idle})
+        arenas = {("host",): pool.host_bytes, ("device",): pool.device_bytes}
+        yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", arenas)
+        weights = {("host",): pool.lasting_host_bytes, ("device",): pool.reserved_device_bytes}
+        yield _gauge("weight_bytes", "Memory of the loaded models.", "memory", weights)
+        depths = {(row.name,): self._queue_depth(row.name) for row in rows}
+        yield _gauge("queue_depth", "Requests that wait for a worker.", "model", depths)
+        states = {(row.name, row.version, s.lower()): s == row.state for row in rows for s in get_args(State)}
+        yield _gauge("model_state", "1 for the state that a version is in.", "model version state", states)
+        failed = {(row.name, row.version): row.failed for row in rows}
+        yield _gauge("model_load_failed", "1 if a version's files failed to load.", "model version", failed)
+        times = {(model.name, model.version): model.load_seconds for model in self._repository.servables()}
+        yield _gauge("model_load_seconds", "Time taken to load and warm a version.", "model version", times)
+
+
+def _gauge(name: str, text: str, labels: str, values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"oarlock_{name}", text, labels=labels.split())
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

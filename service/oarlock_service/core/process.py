@@ -1,0 +1,43 @@
+"""How much memory the process may have, and how its allocator treats it."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from oarlock_service.sizes import MIB
+
+_LIBC = ctypes.CDLL(None)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The bytes that this process may use: the least of its control groups' limits and the machine's memory."""
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_cgroup_limits(root)])
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):  # not mounted here, or "max"
+                    yield int((root / "sys/fs/cgroup" / mount / folder / name).read_text())
+
+
+def tune_allocator() -> None:
+    """Left alone, glibc raises its mmap threshold to the largest block freed, and bodies then stay resident."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def return_free_memory() -> None:
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)

@@ -1,0 +1,1 @@
+"""One router for each part of the API. `http/app.py` lists them."""

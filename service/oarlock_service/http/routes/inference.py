@@ -1,0 +1,68 @@
+"""Tensors in, tensors out."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from oarlock import InputError, Model
+from oarlock_service.errors import quote
+from oarlock_service.http.exchange import Exchange
+from oarlock_service.http.openapi import INFER, PREDICT, model_route
+from oarlock_service.http.replies import BINARY, Part, in_pieces
+from oarlock_service.protocols import v1, v2
+from oarlock_service.protocols.json_reader import parse_json
+
+router = APIRouter(tags=["Inference"])
+
+_BYTES_PER_TENSOR = 512  # the objects around an output, which count once there is one for each instance
+
+
+@model_route(router, "POST", "/v2/models/{name}/infer", INFER)
+async def infer(http: Request) -> Response:
+    """Run a model, by the Open Inference Protocol. Tensors are JSON, or binary as in Triton."""
+    exchange = Exchange.of(http)
+    request, served = exchange.request, exchange.admit(http.path_params).as_model()
+    inference = await _read_inference(exchange, served.model)
+    request.set_timeout(inference.timeout_seconds)
+    outputs = await request.run(served, inference.inputs)
+    with request.stage("encode"):
+        text, blobs = v2.encode(served.name, served.version, inference, outputs)
+        if not blobs:
+            return await exchange.reply(text)
+        head: list[Part] = []
+        async for piece in in_pieces(text):  # Its length goes first, so it must be whole.
+            request.keep_output(len(piece))
+            head.append(piece)
+        return await exchange.reply([*head, *blobs], BINARY, {v2.LENGTH_HEADER: str(sum(map(len, head)))})
+
+
+async def _read_inference(exchange: Exchange, model: Model) -> v2.Inference:
+    request = exchange.request
+    decode = partial(v2.decode, model=model, max_tensor_size=request.limits.max_tensor_size)
+    header = exchange.headers.get(v2.LENGTH_HEADER)
+    if header is None:
+        return await exchange.read_json(partial(decode, binary=memoryview(b"")))
+    if not header.isdecimal() or len(header) > 18:
+        raise InputError(f"Inference-Header-Content-Length must be a number of bytes, not {quote(header)}")
+    body = await exchange.body.read_aligned(length := int(header))
+    if length > len(body):
+        raise InputError(f"Inference-Header-Content-Length is {length}, but the body has only {len(body)} bytes")
+    if not length:
+        with request.stage("decode"):
+            return v2.decode_raw(body, model, request.limits.max_tensor_size)
+    exchange.json_limit.check(length)
+    with request.hold(length):
+        return await parse_json(request, bytes(body[:length]), partial(decode, binary=body[length:]))
+
+
+@model_route(router, "POST", "/v1/models/{name}:predict", PREDICT)
+async def predict(http: Request) -> Response:
+    """Run a model on nested JSON lists: `instances` gives `predictions`, and `inputs` gives `outputs`."""
+    exchange = Exchange.of(http)
+    request, served = exchange.request, exchange.admit(http.path_params).as_model()
+    decode = partial(v1.decode, model=served.model, max_tensor_size=request.limits.max_tensor_size)
+    prediction, answers = await exchange.read_json(decode), []
+    for inputs in prediction.runs:
+        answers.append(await request.run(served, inputs))
+        request.keep_output(_BYTES_PER_TENSOR * len(served.outputs))
+    return await exchange.reply(v1.encode(prediction, answers))

@@ -1,0 +1,122 @@
+"""How one model's pictures become tensors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from oarlock import ModelError
+from oarlock.model import TensorSpec
+from oarlock_service.core.jobs import Tensors
+from oarlock_service.keys import LISTED, LOWER_CASE, Fraction, Key, Side
+from oarlock_service.pictures import steps
+from oarlock_service.pictures.findings import Array
+from oarlock_service.pictures.preparing import Placement, apply_steps, normalise
+from oarlock_service.pictures.steps import Crop, Geometry, Pad, Resize, Step
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_SIZE_INPUTS = ("im_shape", "scale_factor", "im_size")
+_MIN_SIDE = 32  # the coarsest stride of most networks
+_BYTES_PER_PIXEL = 2 * 3 * 4  # a step's input and output, in float32
+
+
+def _one_or_three(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if len(numbers) not in (1, 3):
+        raise ValueError
+    return numbers
+
+
+_PER_CHANNEL = LISTED, AfterValidator(_one_or_three)
+Mean = Annotated[tuple[Fraction, ...], *_PER_CHANNEL, Key("numbers from 0 to 1: one number, or three")]
+Std = Annotated[
+    tuple[Annotated[Fraction, Field(ge=1e-6)], ...],
+    *_PER_CHANNEL,
+    Key("numbers above 0, up to 1: one number, or three"),
+]
+Channels = Annotated[Literal["rgb", "bgr"], LOWER_CASE, Key("one of rgb, bgr")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The model gets `steps`, then (pixel / 255 - mean) / std in the order of `channels`, then `final_steps`."""
+
+    inputs: Sequence[TensorSpec]
+    steps: tuple[Step, ...] = ()
+    final_steps: tuple[Step, ...] = ()
+
+    width: Side = 0
+    height: Side = 0
+    channels: Channels = "rgb"
+    mean: Mean = IMAGENET_MEAN
+    std: Std = IMAGENET_STD
+
+    def geometry(self) -> Geometry:
+        return self.steps, self.final_steps
+
+    def prepare(self, pixels: Array) -> tuple[Tensors, Placement]:
+        image = picture_input(self.inputs)
+        size = pixels.shape[1], pixels.shape[0]
+        before, after = self.geometry()
+        pixels, placement = apply_steps(before, pixels, Placement(size, size))
+        pixels = normalise(pixels, "grey" if picture_shape(image)[0] == 1 else self.channels, self.mean, self.std)
+        pixels, placement = apply_steps(after, pixels, placement)
+        values = {
+            image.name: pixels if _is_channels_last(image) else pixels.transpose(2, 0, 1),
+            "im_shape": placement.extent[::-1],
+            "scale_factor": placement.scale[::-1],
+            "im_size": size[::-1],
+        }
+        feeds = {tensor.name: np.ascontiguousarray(values[tensor.name], tensor.dtype)[None] for tensor in self.inputs}
+        return feeds, placement
+
+    def bytes_to_prepare(self, width: int, height: int) -> int:
+        """By the largest array that the steps make. One that keeps the size makes none, and a crop is a view."""
+        before, after = self.geometry()
+        listed = *before, *after
+        original, *sizes = _sizes(listed, width, height)
+        made = [new for step, new in zip(listed, sizes, strict=True) if new != original and not isinstance(step, Crop)]
+        return _BYTES_PER_PIXEL * max(map(math.prod, [*made, [original, *sizes][-1]]))
+
+
+def shrunk(listed: Sequence[Step], max_side: int) -> Sequence[Step]:
+    """The steps, after one that brings a larger picture down to `max_side`, if that is set."""
+    if not max_side:
+        return listed
+    return Resize(steps.whole(steps.long_side_between(1, max_side)), steps.Interpolation.AREA), *listed
+
+
+def without_slivers(before: Sequence[Step], after: Sequence[Step]) -> Geometry:
+    """Where no step widens a picture of one pixel, a last one does."""
+    if min(_sizes((*before, *after), 1, 100 * _MIN_SIDE)[-1]) > 1:
+        return before, after
+    return before, (*after, Pad(steps.exactly(_MIN_SIDE, _MIN_SIDE), fill=None))
+
+
+def picture_input(inputs: Sequence[TensorSpec]) -> TensorSpec:
+    others = [tensor for tensor in inputs if tensor.name not in _SIZE_INPUTS]
+    if len(others) != 1 or len(others[0].shape) != 4 or picture_shape(others[0])[0] not in (-1, 1, 3):
+        found = ", ".join(f"{tensor.name} {list(tensor.shape)}" for tensor in inputs)
+        raise ModelError(
+            f"a picture fills one input of 4 axes with 1 or 3 channels, and any of {', '.join(_SIZE_INPUTS)}; "
+            f"this model takes {found}"
+        )
+    return others[0]
+
+
+def picture_shape(tensor: TensorSpec) -> tuple[int, ...]:
+    """Channels, height and width as the program declares them; -1 where it leaves one open."""
+    return (tensor.shape[3], *tensor.shape[1:3]) if _is_channels_last(tensor) else tensor.shape[1:]
+
+
+def _is_channels_last(tensor: TensorSpec) -> bool:
+    return tensor.shape[3] in (1, 3) and tensor.shape[1] not in (1, 3)
+
+
+def _sizes(listed: Sequence[Step], width: int, height: int) -> list[tuple[int, int]]:
+    sizes = [(width, height)]
+    for step in listed:
+        sizes.append(step.size(*sizes[-1]))
+    return sizes

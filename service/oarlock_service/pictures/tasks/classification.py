@@ -1,0 +1,64 @@
+"""Classification: the likeliest classes."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from oarlock.model import Section
+from oarlock_service.keys import NUMERIC, Key, Side, Threshold
+from oarlock_service.pictures.findings import Array, Finding, as_score, unexpected
+from oarlock_service.pictures.preparing import Placement
+from oarlock_service.pictures.recipe import shrunk
+from oarlock_service.pictures.sidecars import (
+    follow_paddlex,
+    unnormalised,
+)
+from oarlock_service.pictures.steps import Crop, Geometry, Step, exactly, short_side
+from oarlock_service.pictures.tasks.task import Labels, Task, label_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classification(Task):
+    name = "classification"
+
+    steps: tuple[Step, ...] = (*short_side(256), Crop(exactly(224, 224)))
+    max_side: Side = 0
+    labels: Labels = ()
+    threshold: Threshold = 0
+    top_k: Annotated[int, Field(ge=1, le=100_000), NUMERIC, Key("a whole number from 1 to 100000", True)] = 5
+
+    @staticmethod
+    def is_named_by(sidecar: Section) -> bool:
+        return any(name in sidecar.section("PostProcess") for name in ("Topk", "MultiLabelThreshOutput"))
+
+    def following(self, sidecar: Section, file_name: str) -> Self:
+        task, post = follow_paddlex(unnormalised(self), sidecar), sidecar.section("PostProcess")
+        if "Topk" in post:
+            top = post.section("Topk")
+            return replace(task, labels=top.texts("label_list"), top_k=top.integer("topk", self.top_k))
+        many = post.section("MultiLabelThreshOutput")
+        return replace(task, labels=many.texts("label_list"), top_k=0, threshold=many.number("threshold", 0.5, 0, 1))
+
+    def geometry(self) -> Geometry:
+        return shrunk(self.steps, self.max_side), self.final_steps
+
+    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
+        if outputs[0].ndim < 2 or outputs[0].size != outputs[0].shape[1]:
+            raise unexpected(outputs, "one score for each class")
+        scores = probabilities(outputs[0].ravel())
+        ranked = np.argsort(-scores, kind="stable")[: self.top_k or None].tolist()
+        return [
+            {**label_of(self.labels, class_id), "score": as_score(scores[class_id])}
+            for class_id in ranked
+            if scores[class_id] >= self.threshold
+        ]
+
+
+def probabilities(scores: Array) -> Array:
+    """Along the last axis. A program that was exported without its softmax gives scores outside 0 to 1."""
+    if scores.min() >= 0 and scores.max() <= 1.001:
+        return scores
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))

@@ -1,0 +1,82 @@
+"""Semantic segmentation: a mask and an area for each class that is present."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from oarlock.model import Section
+from oarlock_service.keys import Side
+from oarlock_service.pictures.findings import Array, Finding, masked, unexpected
+from oarlock_service.pictures.opencv import cv2
+from oarlock_service.pictures.preparing import Placement
+from oarlock_service.pictures.recipe import Mean, Std, shrunk, without_slivers
+from oarlock_service.pictures.sidecars import (
+    follow_paddleseg,
+)
+from oarlock_service.pictures.steps import Geometry
+from oarlock_service.pictures.tasks.task import Labels, Task, label_of
+
+_BYTES_PER_PIXEL = 14  # the classes, two planes of scores and two masks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segmentation(Task):
+    name = "segmentation"
+
+    mean: Mean = (0.5,)
+    std: Std = (0.5,)
+    max_side: Side = 0
+    labels: Labels = ()
+
+    @staticmethod
+    def is_named_by(sidecar: Section) -> bool:
+        return "Deploy" in sidecar
+
+    def following(self, sidecar: Section, file_name: str) -> Self:
+        return follow_paddleseg(self, sidecar)
+
+    def geometry(self) -> Geometry:
+        return without_slivers(shrunk(self.steps, self.max_side), self.final_steps)
+
+    def bytes_to_interpret(self, outputs: list[Array], placement: Placement) -> int:
+        """NumPy's argmax copies the scores, and gives 8 bytes a class number, which `unique` copies too."""
+        return (
+            _BYTES_PER_PIXEL * math.prod(placement.picture) + outputs[0].nbytes + 16 * math.prod(outputs[0].shape[-2:])
+        )
+
+    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
+        if outputs[0].ndim not in (3, 4):
+            raise unexpected(outputs, "a map of classes or of scores")
+        planes = _without_padding(outputs[0].reshape(-1, *outputs[0].shape[-2:]), placement.onto(outputs[0]))
+        if planes.dtype.kind != "f":
+            present = np.unique(planes[0][planes[0] >= 0]).tolist()
+            classes = cv2.resize(planes[0].astype(np.int32), placement.picture, interpolation=cv2.INTER_NEAREST)
+        elif len(planes) == 1:
+            present, classes = [0, 1], _enlarged(planes[0], placement) > 0.5
+        else:
+            present = np.unique(planes.argmax(axis=0)).tolist()
+            classes = _best_class(planes, present, placement)
+        found: list[Finding] = [{**label_of(self.labels, each), **masked(classes == each)} for each in present]
+        return [finding for finding in found if finding["area"]]
+
+
+def _without_padding(planes: Array, placement: Placement) -> Array:
+    (left, top), (width, height) = map(round, placement.offset), placement.extent
+    return planes[:, top : top + height, left : left + width]
+
+
+def _enlarged(plane: Array, placement: Placement) -> Array:
+    return cv2.resize(plane.astype(np.float32, copy=False), placement.picture)
+
+
+def _best_class(planes: Array, present: list[int], placement: Placement) -> Array:
+    """Enlarging scores instead of classes gives smooth edges. One plane at a time keeps the memory small."""
+    best = _enlarged(planes[present[0]], placement)
+    classes = np.full(best.shape, present[0], np.int32)
+    for class_id in present[1:]:
+        scores = _enlarged(planes[class_id], placement)
+        np.putmask(classes, scores > best, class_id)
+        np.maximum(best, scores, out=best)
+    return classes

@@ -1,0 +1,79 @@
+"""What every task has: a name, keys, a side-car's dialect, and a way from pixels to findings."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Self, TypeVar
+
+from oarlock.model import Section
+from oarlock_service.core.request import Request
+from oarlock_service.core.servable import ServedModel
+from oarlock_service.keys import Key, Refusal, keys_of, validated
+from oarlock_service.pictures.findings import Array, Finding
+from oarlock_service.pictures.preparing import Placement
+from oarlock_service.pictures.recipe import Recipe
+from oarlock_service.pictures.steps import Resize, exactly
+
+T = TypeVar("T")
+
+Labels = Annotated[
+    tuple[str, ...], Key("a list of names, or a file's name", from_lines=lambda lines: [line.strip() for line in lines])
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Recipe):
+    """One model's use for pictures. Its keys' defaults give way to the side-car, that to oarlock.yaml, and that to a
+    request's options."""
+
+    name: ClassVar[str]
+    model: ServedModel
+
+    @staticmethod
+    def is_named_by(sidecar: Section) -> bool:
+        """Told by the keys, since every toolkit's file may be saved as inference.yml."""
+        raise NotImplementedError
+
+    def following(self, sidecar: Section, file_name: str) -> Self:
+        raise NotImplementedError
+
+    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """At load: raise ModelError if the settings cannot suit the model."""
+
+    def bytes_to_interpret(self, outputs: list[Array], placement: Placement) -> int:
+        return sum(output.nbytes for output in outputs)
+
+    def sized(self, width: int, height: int) -> Self | None:
+        """Stretching every picture to this size, in which 0 is a side that is not given. None if that is too little."""
+        if not (width and height):
+            return None
+        resize = next((step for step in reversed(self.steps) if isinstance(step, Resize)), Resize(exactly(0, 0)))
+        return replace(self, steps=(replace(resize, rule=exactly(width, height)),))
+
+    def with_keys(self, values: Mapping[str, object], refusal: Refusal) -> Self:
+        given = validated(keys_of(type(self)), values, refusal)
+        size = given.get("width", 0), given.get("height", 0)
+        if (task := self.sized(*size) if any(size) else self) is None:
+            raise refusal("give both width and height")
+        return replace(task, **given)
+
+    async def read(self, request: Request, pixels: Array) -> list[Finding]:
+        findings = await self.run(request, pixels, self.interpret)
+        # Masks stay until the reply is out, as text and again within its JSON.
+        request.keep_output(2 * sum(len(finding.get("mask", "")) for finding in findings))
+        return findings
+
+    async def run(self, request: Request, pixels: Array, interpret: Callable[[list[Array], Placement], T]) -> T:
+        with ExitStack() as held:
+            held.enter_context(request.hold(self.bytes_to_prepare(pixels.shape[1], pixels.shape[0])))
+            feeds, placement = await request.work("preprocess", self.prepare, pixels)
+            outputs = list((await request.run(self.model, feeds, until=held)).values())
+            held.enter_context(request.hold(self.bytes_to_interpret(outputs, placement)))
+            return await request.work("postprocess", interpret, outputs, placement)
+
+
+def label_of(labels: tuple[str, ...], class_id: int) -> Finding:
+    return {"label": labels[class_id] if class_id < len(labels) else str(class_id), "class_id": class_id}

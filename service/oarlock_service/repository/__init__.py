@@ -1,1 +1,0 @@
-"""Which models there are, and their life from folder to unloading."""

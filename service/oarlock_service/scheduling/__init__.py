@@ -1,1 +1,0 @@
-"""From a request's tensors to a worker thread and back."""
