@@ -5,7 +5,8 @@ import pytest
 
 from oarlock.ops import control
 from oarlock.ops.convolution import Conv
-from oarlock.ops.elementwise import Binary, Unary
+from oarlock.ops.creation import Range
+from oarlock.ops.elementwise import Binary, Cast, Unary
 from oarlock.ops.movement import Concat, Expand, Transpose
 from oarlock.ops.normalization import BatchNorm, Dropout
 from oarlock.ops.resize import Resize
@@ -135,6 +136,14 @@ def test_a_counter_stays_off_a_device(b, remote, native):
     count = b.emit(Binary("add"), b.input("n", INT64, [1]), constant(1))
     program = optimized(b, count, conv(b, picture(b)), passes=[placing(lambda op: True, remote=remote)])
     assert [op.native for op in program.body.ops] == native
+
+
+def test_anchors_are_made_on_the_host_while_the_device_is_busy(b):
+    y = conv(b, conv(b, picture(b)))
+    anchors = b.emit(Unary("affine", 8.0, 4.0), b.emit(Cast(FLOAT32), b.emit(Range(y.shape[3], INT64))))
+    placement = placing(lambda op: True, remote=True, host_has_kernel=lambda op: not isinstance(op.operator, Conv))
+    program = optimized(b, b.emit(Binary("add"), y, anchors), passes=[placement])
+    assert [op.native for op in program.body.ops] == [True, True, False, False, False, True]
 
 
 def test_a_pass_that_breaks_the_program_is_named(b):

@@ -19,6 +19,8 @@ _SMALL = 16
 # Round estimates, in seconds, of what a device costs before it computes anything, and of one core's speed.
 _LAUNCH, _WAIT, _BYTE_ACROSS = 5e-6, 30e-6, 1e-10
 _HOST_FLOP, _HOST_BYTE = 2e-11, 5e-11
+_HOST_LEAD = 5e-4  # How far the host is ahead of the device once a network's body has been queued.
+_LAUNCHES_FOR_AN_UPLOAD = 3
 
 
 def placing(has_kernel: HasKernel, *, remote: bool, host_has_kernel: HasKernel | None = None) -> Pass:
@@ -38,6 +40,7 @@ def placing(has_kernel: HasKernel, *, remote: bool, host_has_kernel: HasKernel |
             on_device = _spread(body, lambda op, fed: op in large or (fed and op in native))
             native = set(_with_feeders(body, native, {op for op in native if not on_device.isdisjoint(op.outputs)}))
         if host_has_kernel:
+            native -= _from_sizes_alone(body, native)
             native -= _too_small(body, native, lambda op: is_copy(op) or host_has_kernel(op), is_step=False)
         return replace(program, body=_marked(body, native))
 
@@ -89,6 +92,22 @@ def _with_feeders(block: Block, able: set[Op], native: set[Op]) -> Iterator[Op]:
             yield op
         elif not (isinstance(op.operator, Alias) and on_host.isdisjoint(op.outputs)):
             on_host.update(op.reads)
+
+
+def _from_sizes_alone(block: Block, native: set[Op]) -> set[Op]:
+    """The ops that make anchors and the like. The host has time for them while the device works on what came before."""
+    known: set[Value] = set()
+    makers: list[Op] = []
+    for op in block.ops:
+        if not is_dynamic(op) and all(value in known or value.data is not None for value in op.inputs):
+            known.update(op.outputs)
+            makers.append(op)
+    spared: set[Op] = set()
+    for island in _islands(replace(block, ops=tuple(makers)), set(makers)):
+        kernels = native.intersection(island)
+        if len(kernels) >= _LAUNCHES_FOR_AN_UPLOAD and sum(map(_host_seconds, kernels)) < _HOST_LEAD:
+            spared |= kernels
+    return spared
 
 
 def _too_small(block: Block, native: set[Op], host_can_run: HasKernel, *, is_step: bool) -> set[Op]:
