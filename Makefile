@@ -92,7 +92,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv-bench/peers
 	.venv-bench/peers/bin/pip install --quiet --no-compile --no-deps --requirement $<
 	$(PYTHON) -m venv .venv-bench/paddle3
-	.venv-bench/paddle3/bin/pip install --quiet --no-compile paddlepaddle==3.3.1 setuptools
+	.venv-bench/paddle3/bin/pip install --quiet --no-compile paddlepaddle==3.3.1 paddle2onnx==2.1.0 packaging setuptools
 	touch $@
 
 .venv-bench/rapidocr/installed:

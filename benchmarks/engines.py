@@ -1,24 +1,27 @@
-"""Oarlock beside ONNX Runtime, OpenVINO and Paddle Inference with oneDNN, on one fixed shape and on unseen ones.
+"""Oarlock beside ONNX Runtime and OpenVINO, on one fixed shape and on unseen ones, for small and full-size models.
 
-    make bench                                        # all four models
-    make bench ARGS="--models picodet-s --shapes 8"   # a short run
+    make bench ARGS=--prepare                          # once: build and convert the models
+    make bench                                         # about four minutes
+    make bench ARGS="--models picodet-s --seconds 20"  # one model, more closely
 
-A time runs from NumPy arrays in to NumPy arrays out. `fixed` is the median of 7 runs after 2 to warm up. `unseen` is
-the mean over shapes drawn at random, each run once. The lead is the best peer's figure over Oarlock's. The exit status
-is 1 if an answer of Oarlock's differs from Paddle's.
+A time runs from NumPy arrays in to NumPy arrays out. `fixed` is the median of the runs of one shape, after a warm-up.
+`unseen` is the mean over shapes drawn at random, each run once. A lead is the best peer's figure over Oarlock's. The
+exit status is 1 if an answer of Oarlock's in FP32 differs from Paddle's or, without that engine, from ONNX Runtime's.
 """
 
 import argparse
 import json
 import statistics
 import sys
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness.cases import CASES, Case, conformance, new_parser
-from benchmarks.harness.contest import PAUSE, Contest, Turn, describe_machine, lead
+from benchmarks.harness.cases import CASES, FULL_SIZE_CASES, Case, Size, conformance, new_parser
+from benchmarks.harness.contest import PAUSE, Contest, Turn, describe_machine, is_ours, within
+from benchmarks.harness.preparation import converted, zoo_model
 
 ENGINES = {
     "oarlock": "Oarlock",
@@ -26,7 +29,12 @@ ENGINES = {
     "openvino": "OpenVINO",
     "paddle": "Paddle Inference",
     "oarlock-onnxruntime": "Oarlock with engine onnxruntime",
+    "oarlock-bf16": "Oarlock in bf16",
+    "openvino-default": "OpenVINO as it comes",
 }
+FP32_ENGINES = ["oarlock", "onnxruntime", "openvino"]
+BF16_ENGINES = ["oarlock-bf16", "openvino-default"]
+MOST_UNSEEN_SHAPES = 200
 
 
 @dataclass
@@ -38,31 +46,39 @@ class Figures:
     peak_mib: float = 0
     failures: int = 0  # runs that raised, whose time counts all the same, and restarts after an abort
 
-    @property
-    def columns(self) -> tuple[float, float, float]:
-        return self.fixed_ms, statistics.mean(self.unseen_ms), self.peak_mib
+
+Results = dict[str, dict[str, Figures]]  # by model, and then by engine
+
+MEASURES: dict[str, Callable[[Figures], float | None]] = {
+    "fixed, ms": lambda figures: figures.fixed_ms,
+    "unseen, ms": lambda figures: statistics.mean(figures.unseen_ms) if figures.unseen_ms else None,
+    "peak memory, MiB": lambda figures: figures.peak_mib,
+}
 
 
-def measure(case: Case, args: argparse.Namespace) -> tuple[dict[str, Figures], list[str]]:
-    """Each engine's figures, and the ways in which Oarlock's answers differed from Paddle's."""
+def measure(
+    case: Case, folder: Path, engines: list[str], args: argparse.Namespace
+) -> tuple[dict[str, Figures], list[str]]:
+    """Each engine's figures, and the ways in which Oarlock's answers differed from a peer's."""
     rng = np.random.default_rng(args.seed)
-    sizes = case.unseen(args.shapes, rng)
+    sizes = case.unseen(MOST_UNSEEN_SHAPES, rng)
     differences = conformance(args.data)["differences"]
 
-    def disagreements(size: tuple[int, int], turns: dict[str, Turn]) -> list[str]:
-        if not {"oarlock", "paddle"} <= turns.keys():
+    def disagreements(size: Size, turns: dict[str, Turn]) -> list[str]:
+        judge = turns.get("paddle") or turns.get("onnxruntime")
+        if not judge or judge.error or "oarlock" not in turns:
             return []
-        found = differences(case.rules, turns["paddle"].outputs, turns["oarlock"].outputs)
-        return [f"{case.folder} at {size}: {text}" for text in found]
+        found = differences(case.rules, judge.outputs, turns["oarlock"].outputs)
+        return [f"{folder.name} at {size}: {text}" for text in found]
 
-    with Contest(args.engines, args.data / case.folder, args.threads, args.pause) as contest:
-        turns = contest.repeated(case.inputs(case.fixed, rng))
+    with Contest(engines, folder, args.threads, args.pause) as contest:
+        turns = contest.repeated(case.inputs(case.fixed, rng), args.seconds)
         wrong = disagreements(case.fixed, turns)
         figures = {
             name: Figures(engine.version, turns[name].seconds * 1e3, resident_mib=[engine.resident_mib])
             for name, engine in contest.engines.items()
         }
-        for size in sizes:
+        for size in within(args.seconds, sizes):
             turns = contest.round(case.inputs(size, rng))
             wrong += disagreements(size, turns)
             for name, turn in turns.items():
@@ -75,18 +91,50 @@ def measure(case: Case, args: argparse.Namespace) -> tuple[dict[str, Figures], l
     return figures, wrong
 
 
-def print_rows(model: str, figures: dict[str, Figures]) -> None:
-    for name, each in figures.items():
-        fixed, unseen, peak = each.columns
-        note = f" ({each.failures} failed)" if each.failures else ""
-        print(f"| {model} | {ENGINES[name]} {each.version}{note} | {fixed:.1f} | {unseen:.1f} | {peak:.0f} |")
-    if "oarlock" in figures and len(figures) > 1:
-        leads = [lead({name: each.columns[column] for name, each in figures.items()}) for column in range(3)]
-        print(f"| {model} | **lead** |", *(f"**{ratio:.2f}x** |" for ratio in leads))
-    sys.stdout.flush()
+def leads(row: dict[str, float]) -> dict[str, float]:
+    """In FP32 the peers are held to FP32 too. In bf16, any peer counts."""
+    peers = {name: figure for name, figure in row.items() if not is_ours(name)}
+    exact = [figure for name, figure in peers.items() if name not in BF16_ENGINES]
+    contests = {"lead": ("oarlock", exact), "lead in bf16": ("oarlock-bf16", list(peers.values()))}
+    return {title: min(theirs) / row[ours] for title, (ours, theirs) in contests.items() if ours in row and theirs}
 
 
-def plot(results: dict[str, dict[str, Figures]], path: Path) -> None:
+def print_table(results: Results, measure: str) -> None:
+    read = MEASURES[measure]
+    rows = {
+        model: row
+        for model, figures in results.items()
+        if (row := {name: figure for name, each in figures.items() if (figure := read(each)) is not None})
+    }
+    if not rows:
+        return
+    ratios = {model: leads(row) for model, row in rows.items()}
+    engines, titles = (list(next(iter(each.values()))) for each in (rows, ratios))
+    digits = 0 if measure.endswith("MiB") else 1
+
+    def print_row(cells: Iterable[str]) -> None:
+        print("|", " | ".join(cells), "|")
+
+    print_row([measure, *(ENGINES[name] for name in engines), *titles])
+    print("|---|" + "--:|" * (len(engines) + len(titles)))
+    for model, row in rows.items():
+        figures = (f"{row[name]:.{digits}f}" for name in engines)
+        print_row([model, *figures, *(f"**{ratios[model][title]:.2f}x**" for title in titles)])
+    medians = (statistics.median(each[title] for each in ratios.values()) for title in titles)
+    print_row(["median", *[""] * len(engines), *(f"**{median:.2f}x**" for median in medians)])
+    print()
+
+
+def print_notes(results: Results) -> None:
+    versions = {name: each.version for figures in results.values() for name, each in figures.items()}
+    print("Versions:", ", ".join(f"{ENGINES[name]} {version}" for name, version in versions.items()) + ".")
+    for model, figures in results.items():
+        for name, each in figures.items():
+            if each.failures:
+                print(f"{ENGINES[name]} failed on {each.failures} of the {len(each.unseen_ms)} shapes of {model}.")
+
+
+def plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
@@ -106,30 +154,52 @@ def plot(results: dict[str, dict[str, Figures]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
+    cases = CASES | FULL_SIZE_CASES
     parser = new_parser(__doc__)
-    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--shapes", type=int, default=24, help="how many unseen shapes")
+    parser.add_argument("--models", nargs="+", choices=cases, default=list(cases), metavar="MODEL")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, help="by default, bf16 runs on small models only")
+    parser.add_argument(
+        "--seconds", type=float, default=4, help="for a model's fixed shape, and again for its unseen ones"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pause", type=float, default=PAUSE, help="seconds between turns")
+    parser.add_argument("--prepare", action="store_true", help="only build and convert the models")
     parser.add_argument("--plot", type=Path, help="draw latency and memory over the unseen shapes (.png or .svg)")
     parser.add_argument("--json", type=Path, help="write every measurement")
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    folders = {
+        model: args.data / CASES[model].folder if model in CASES else zoo_model(args.data, model)
+        for model in args.models
+    }
+    if args.prepare:
+        for folder in folders.values():
+            print(converted(folder), flush=True)
+        return
 
     print(describe_machine(args.threads), end="\n\n")
-    print("| model | engine | fixed, ms | unseen, ms | peak memory, MiB |\n|---|---|--:|--:|--:|")
-    results, wrong = {}, []
-    for model in args.models:
-        results[model], found = measure(CASES[model], args)
-        print_rows(model, results[model])
-        wrong += found
+    results: Results = {}
+    wrong = []
+    for cases, engines in ((CASES, FP32_ENGINES + BF16_ENGINES), (FULL_SIZE_CASES, FP32_ENGINES)):
+        group: Results = {}
+        for model in (model for model in args.models if model in cases):
+            group[model], found = measure(cases[model], folders[model], args.engines or engines, args)
+            wrong += found
+        for each in MEASURES:
+            print_table(group, each)
+        sys.stdout.flush()
+        results |= group
+    print_notes(results)
     if args.json:
         args.json.write_text(json.dumps(results, default=asdict))
     if args.plot:
         plot(results, args.plot)
     if wrong:
-        sys.exit("\n".join(["Oarlock's answers differ from Paddle's:", *wrong]))
+        sys.exit("\n".join(["Oarlock's answers differ from a peer's:", *wrong]))
 
 
 if __name__ == "__main__":

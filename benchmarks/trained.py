@@ -3,7 +3,7 @@
     make .venv-bench/installed
     .venv/bin/python -m benchmarks.trained [--models slanet-plus lac-seg]
 
-A time is the median of 7 runs after 2 to warm up. The lead is the faster Paddle's time over Oarlock's. Paddle 3 runs
+A time is the median of the runs after a warm-up. The lead is the faster Paddle's time over Oarlock's. Paddle 3 runs
 the models that Paddle 2 cannot load. The exit status is 1 if Oarlock's answer is not the recorded one.
 """
 
@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", help="names of corpus models; every trained one by default")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--samples", type=int, help="only this many samples of each model")
+    parser.add_argument("--seconds", type=float, default=6, help="for each sample")
     parser.add_argument("--pause", type=float, default=PAUSE, help="seconds between turns")
     args = parser.parse_args()
     checker = conformance(args.data)
@@ -34,7 +35,7 @@ def main() -> None:
     for model in args.models or [name for name, case in cases.items() if case["group"] == "trained"]:
         with Contest(args.engines, corpus / "models" / model, args.threads, args.pause) as contest:
             for sample, inputs, expected in list(checker["samples"](corpus / "samples" / model))[: args.samples]:
-                turns = contest.repeated(inputs)
+                turns = contest.repeated(inputs, args.seconds)
                 times = {name: turn.seconds * 1e3 for name, turn in turns.items() if not turn.error}
                 shape = "x".join(map(str, max(inputs.values(), key=lambda array: array.size).shape))
                 cells = (f"{times[name]:.2f} |" if name in times else "fails |" for name in turns)

@@ -1,5 +1,6 @@
 """Engines, each in a process of its own, that take turns on each input."""
 
+import itertools
 import multiprocessing
 import os
 import re
@@ -8,19 +9,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from benchmarks.harness import worker
-from benchmarks.harness.cases import ROOT
+from benchmarks.harness.preparation import PEERS, converted, is_pir
 from benchmarks.harness.worker import Inputs
 
-PEERS = ROOT / ".venv-bench"
 PAUSE = 0.25  # seconds for the spinning threads of one engine to fall asleep before the next one runs
-WARM_UPS, REPEATS = 2, 7
+LEAST_ROUNDS = 3
+
+T = TypeVar("T")
 
 
 class EngineDied(Exception):
@@ -40,7 +43,7 @@ class Engine:
         self.peak_mib = self.resident_mib = 0.0
         if not is_ours(name) and not (PEERS / "installed").exists():
             sys.exit("The peers are not installed. Run: make .venv-bench/installed")
-        model = _converted(folder) if name == "onnxruntime" else folder
+        model = converted(folder) if _reads_onnx(name, folder) else folder
         self._arguments = [worker.__file__, name, str(model), str(threads)]
         self._python = Path(sys.executable) if is_ours(name) else PEERS / "peers/bin/python"
         try:
@@ -65,8 +68,7 @@ class Engine:
     def restart(self, warm_up: Inputs) -> None:
         self.restarts += 1
         self._start()
-        for _ in range(WARM_UPS):
-            self.run(warm_up)
+        self.run(warm_up)
 
     def stop(self) -> None:
         self._process.kill()
@@ -99,8 +101,11 @@ class Engine:
 
 
 class Contest:
-    def __init__(self, names: Iterable[str], folder: Path, threads: int, pause: float) -> None:
-        self.engines = {name: Engine(name, folder, threads) for name in names}
+    def __init__(self, names: list[str], folder: Path, threads: int, pause: float) -> None:
+        if any(_reads_onnx(name, folder) for name in names):
+            converted(folder)  # once, before the engines load side by side
+        with ThreadPoolExecutor() as pool:
+            self.engines = dict(zip(names, pool.map(lambda name: Engine(name, folder, threads), names), strict=True))
         self._pause = pause
         self._warm_up: Inputs | None = None
 
@@ -114,29 +119,42 @@ class Contest:
     def round(self, inputs: Inputs) -> dict[str, Turn]:
         """Each engine's turn on one input."""
         self._warm_up = self._warm_up or inputs
-        turns = {name: self._turn(engine, inputs, self._warm_up) for name, engine in self.engines.items()}
-        if "oarlock" in turns and turns["oarlock"].error:
-            sys.exit(f"Oarlock failed: {turns['oarlock'].error}")
+        turns = {name: self._turn(engine, inputs, self._warm_up, self._pause) for name, engine in self.engines.items()}
+        for name in turns.keys() & {"oarlock", "oarlock-bf16"}:
+            if turns[name].error:
+                sys.exit(f"{name} failed: {turns[name].error}")
         return turns
 
-    def repeated(self, inputs: Inputs) -> dict[str, Turn]:
+    def repeated(self, inputs: Inputs, seconds: float) -> dict[str, Turn]:
         """Each engine's median turn on one input, once it is warm."""
-        rounds = [self.round(inputs) for _ in range(WARM_UPS + REPEATS)][WARM_UPS:]
+        self._warm_up = self._warm_up or inputs
+        for engine in self.engines.values():
+            self._turn(engine, inputs, self._warm_up, pause=0)
+        rounds = [self.round(inputs) for _ in within(seconds, itertools.count())]
         return {
             name: turn._replace(seconds=statistics.median(each[name].seconds for each in rounds))
             for name, turn in rounds[-1].items()
         }
 
-    def _turn(self, engine: Engine, inputs: Inputs, warm_up: Inputs) -> Turn:
-        time.sleep(self._pause)
+    def _turn(self, engine: Engine, inputs: Inputs, warm_up: Inputs, pause: float) -> Turn:
+        time.sleep(pause)
         try:
             return engine.run(inputs)
         except EngineDied:
             if engine.name == "oarlock":
                 raise
         engine.restart(warm_up)  # OpenVINO sometimes aborts when shapes change
-        time.sleep(self._pause)
+        time.sleep(pause)
         return engine.run(inputs)
+
+
+def within(seconds: float, items: Iterable[T]) -> Iterator[T]:
+    """The items until the time is up, but at least LEAST_ROUNDS of them."""
+    deadline = time.monotonic() + seconds
+    for count, item in enumerate(items):
+        if count >= LEAST_ROUNDS and time.monotonic() > deadline:
+            return
+        yield item
 
 
 def is_ours(engine: str) -> bool:
@@ -153,15 +171,10 @@ def describe_machine(threads: int) -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     model = re.findall(r"model name\s*: (.*)", cpu) or [os.uname().machine]
     vectors = "AVX-512" if "avx512f" in cpu else "AVX2" if "avx2" in cpu else "no AVX2"
-    return f"{model[0]} ({vectors}), {threads} threads, FP32, load average {os.getloadavg()[0]:.1f} at the start"
+    features = vectors + " with BF16" * ("avx512_bf16" in cpu)
+    return f"{model[0]} ({features}), {threads} threads, load average {os.getloadavg()[0]:.1f} at the start"
 
 
-def _converted(folder: Path) -> Path:
-    file = PEERS / "onnx" / f"{folder.name}.onnx"
-    if not file.exists():
-        file.parent.mkdir(exist_ok=True)
-        graph, weights = worker.paddle_files(folder)
-        files = ["--model_dir", folder, "--model_filename", graph.name, "--params_filename", weights.name]
-        command = [PEERS / "peers/bin/paddle2onnx", *files, "--save_file", file, "--opset_version", "14"]
-        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
-    return file
+def _reads_onnx(engine: str, folder: Path) -> bool:
+    """OpenVINO reads Paddle's older format itself."""
+    return engine == "onnxruntime" or (engine.startswith("openvino") and is_pir(folder))

@@ -25,10 +25,10 @@ def paddle_files(folder: Path) -> list[Path]:
     return [graphs[0], weights[0]] if weights else []
 
 
-def load_oarlock(folder: Path, threads: int, engine: str = "native") -> Run:
+def load_oarlock(folder: Path, threads: int, engine: str = "native", precision: str = "fp32") -> Run:
     import oarlock
 
-    model = oarlock.load(folder, device="cpu", threads=threads, engine=engine)
+    model = oarlock.load(folder, device="cpu", threads=threads, engine=engine, precision=precision)
     return lambda inputs: [array for name, array in model.run(inputs).items() if not name.endswith(".lod")]
 
 
@@ -42,12 +42,14 @@ def load_onnxruntime(file: Path, threads: int) -> Run:
     return partial(onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"]).run, None)
 
 
-def load_openvino(folder: Path, threads: int) -> Run:
+def load_openvino(path: Path, threads: int, exact: bool = True) -> Run:
+    """Unless it is told to be exact, it computes in BF16 on a processor that has it."""
     import openvino
 
     core = openvino.Core()
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    request = core.compile_model(core.read_model(paddle_files(folder)[0]), "CPU", settings).create_infer_request()
+    settings = {"INFERENCE_NUM_THREADS": threads} | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
+    model = core.read_model(paddle_files(path)[0] if path.is_dir() else path)
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda inputs: list(request.infer(inputs, share_inputs=True).to_tuple())
 
 
@@ -84,9 +86,11 @@ def load_paddle(folder: Path, threads: int, onednn: bool) -> Run:
 # The name of an engine -> its distribution and its loader.
 ENGINES: dict[str, tuple[str, Callable[[Path, int], Run]]] = {
     "oarlock": ("oarlock", load_oarlock),
+    "oarlock-bf16": ("oarlock", partial(load_oarlock, precision="bf16")),
     "oarlock-onnxruntime": ("onnxruntime", partial(load_oarlock, engine="onnxruntime")),
     "onnxruntime": ("onnxruntime", load_onnxruntime),
     "openvino": ("openvino", load_openvino),
+    "openvino-default": ("openvino", partial(load_openvino, exact=False)),
     "paddle": ("paddlepaddle", partial(load_paddle, onednn=True)),
     "paddle-plain": ("paddlepaddle", partial(load_paddle, onednn=False)),
 }

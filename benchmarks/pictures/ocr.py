@@ -22,7 +22,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.harness.cases import new_parser
-from benchmarks.harness.contest import PAUSE, PEERS, describe_machine
+from benchmarks.harness.contest import PAUSE, describe_machine
+from benchmarks.harness.preparation import PEERS
 from tests.support.server import Server
 
 Reader = Callable[[Path], tuple[float, list[str]]]
