@@ -85,15 +85,24 @@ class Executor:
     """Whether requests may be stacked along the first axis. Loading finds out, before the program is optimised."""
 
     def __init__(
-        self, program: Program, backend: Backend, threads: int | None = None, weights: Weights | None = None
+        self,
+        program: Program,
+        backend: Backend,
+        threads: int | None = None,
+        weights: Weights | None = None,
+        *,
+        consume: bool = False,
     ) -> None:
-        """`weights` are those of another executor of the same model, which goes on owning them."""
+        """`weights` are those of another executor of the same model, which goes on owning them.
+
+        With `consume`, the program loses its weights as they are packed, and cannot be used again.
+        """
         body = program.body
         self.backend, self._threads = backend, threads
         self.inputs = tuple(_describe(value.name, value) for value in body.parameters)
         self.outputs = tuple(map(_describe, program.output_names, body.results))
         self.weights, self._owns_weights = weights or Weights(), weights is None
-        self.plan, self._checks = plan_program(program, backend, self.weights)
+        self.plan, self._checks = plan_program(program, backend, self.weights, consume=consume)
         self._axes = [[symbol for size in value.shape if (symbol := as_symbol(size))] for value in body.parameters]
         segments = (stage for stage in self.plan.stages if isinstance(stage, Segment))
         self._foreseeable = [segment for segment in segments if set(segment.symbols) <= set(body.symbols)]

@@ -24,7 +24,7 @@ from oarlock.planning.launching import External
 from oarlock.planning.rows import rows_are_independent
 from oarlock.program.graph import Op, Program
 from oarlock.program.values import Array
-from oarlock.runtime.memory import Space
+from oarlock.runtime.memory import Space, return_free_memory
 
 _LOG = logging.getLogger("oarlock")
 _WARM_UP_SECONDS = 10.0
@@ -56,11 +56,14 @@ def load_executor(
             _LOG.warning("%s runs in fp32: bf16 needs the native engine, on a CPU with AVX-512 BF16", folder)
     # A GPU, a lower precision and another engine must each agree with FP32 on the CPU.
     is_doubted = backend.space is Space.DEVICE or backend.precision != "fp32"
-    doubted = [(program, program, backend.precision)] if is_doubted else []
+    doubted = [(program, program, backend.precision)] if is_doubted and not base else []
     with blaming(folder):
         edited = run_passes(program, edits)
+        may_stack = rows_are_independent(edited)
         if engine == "native":
-            executor = Executor(optimize(edited, backend), backend, threads, base.weights if base else None)
+            edited = optimize(edited, backend)
+            del program  # Unless it is doubted, the weights from before the passes go with it.
+            executor = Executor(edited, backend, threads, base.weights if base else None, consume=not doubted)
         else:
             from oarlock.subgraphs.executor import EngineExecutor, build_engines
 
@@ -70,7 +73,9 @@ def load_executor(
                 delegation, lambda each: optimize(run_passes(each, edits), backend), backend, threads, base
             )
             doubted.append((delegation.original, delegation.program, precision))
-        executor.rows_are_independent = rows_are_independent(edited)
+        executor.rows_are_independent = may_stack
+        del edited
+        return_free_memory()
         fits = sum(map(math.prod, executor.example_shapes.values())) <= _WARM_UP_ELEMENTS
         inputs = example_inputs(executor) if fits else None
         for original, tested, claimed in () if base else doubted:

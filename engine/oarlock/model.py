@@ -23,6 +23,7 @@ from oarlock.loading import choose_engine, load_executor
 from oarlock.passes import Pass, edits
 from oarlock.program.values import Array, DType
 from oarlock.runtime.control import Cancellation
+from oarlock.runtime.memory import return_free_memory
 from oarlock.runtime.pool import POOL
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "read_config",
     "read_settings",
     "read_small_file",
+    "return_free_memory",
     "select_backend",
     "set_thread_count",
 ]

@@ -8,6 +8,7 @@ from oarlock.ops.indexing import SetSlice
 from oarlock.ops.movement import Concat, Expand
 from oarlock.passes.placement import device_values
 from oarlock.planning.backend import Backend
+from oarlock.planning.consuming import Consumer
 from oarlock.planning.segment_planner import BlockState, ProgramState, SegmentPlanner
 from oarlock.planning.weights import Weights
 from oarlock.program.builder import is_dynamic
@@ -24,7 +25,7 @@ from oarlock.runtime.memory import Space
 from oarlock.runtime.plan import DynamicStage, Plan, Segment
 
 
-def plan_program(program: Program, backend: Backend, weights: Weights) -> tuple[Plan, Checks]:
+def plan_program(program: Program, backend: Backend, weights: Weights, *, consume: bool) -> tuple[Plan, Checks]:
     """The plan, and the guards that the inputs' shapes decide alone, which the plan therefore leaves out."""
     body = program.body
     plain, read_on_host = {*body.results}, {*body.results}
@@ -37,7 +38,8 @@ def plan_program(program: Program, backend: Backend, weights: Weights) -> tuple[
     on_device = device_values(body) if backend.space is Space.DEVICE else set()
     inputs = frozenset(body.symbols)
     entry = Checks(guard for op in body.ops for guard in op.guards if guard.symbols <= inputs)
-    shared = ProgramState(backend, weights, program.channels_last, plain, on_device, read_on_host)
+    consumer = Consumer(body) if consume else None
+    shared = ProgramState(backend, weights, program.channels_last, plain, on_device, read_on_host, consumer)
     return _Planner(shared, entry, doubtful_values(body)).plan(body, 0, frozenset()), entry
 
 

@@ -8,6 +8,7 @@ from oarlock.ops.indexing import SetSlice
 from oarlock.ops.movement import Concat
 from oarlock.planning.assembly import Assembler, Draft, Launch
 from oarlock.planning.backend import Backend
+from oarlock.planning.consuming import Consumer
 from oarlock.planning.launching import Address, Buffer, External, Fit, View
 from oarlock.planning.structs import Struct
 from oarlock.planning.weights import Weights
@@ -38,6 +39,7 @@ class ProgramState:
     plain: Set[Value]
     on_device: Set[Value]
     read_on_host: Set[Value]
+    consumer: Consumer | None
     exported: dict[tuple[Value, bool], Order] = field(default_factory=dict)
     constants: dict[tuple[Value, bool], Buffer] = field(default_factory=dict)
 
@@ -80,6 +82,8 @@ class SegmentPlanner:
             self._now += 1
             self._label = _label(op, self._side(op))
             self._plan_op(op)
+            if self._shared.consumer:
+                self._shared.consumer.planned(op)
         self._now += 1
         self._hand_back(carried)
         exports = {key: view for value in exported for key, view in self._export(value)}

@@ -1,5 +1,6 @@
 """Untyped memory, and where it comes from."""
 
+import ctypes
 import mmap
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from oarlock.program.values import Array
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
+_LIBC = ctypes.CDLL(None)
 
 
 class Space(Enum):
@@ -72,6 +74,12 @@ class _MappedAllocator(Allocator):
 
 
 HOST_ALLOCATOR = _MappedAllocator()
+
+
+def return_free_memory() -> None:
+    """Give the heap's gaps back to the system. glibc would keep them resident."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
 
 
 def describe_bytes(size: int) -> str:

@@ -38,3 +38,13 @@ def test_a_chain_needs_room_for_two():
 def test_buffers_that_are_all_alive_together_are_stacked():
     size = 64 * H.size
     assert pack([Buffer(Space.HOST, size, first_use=step, last_use=300) for step in range(300)])[1] == 300 * size
+
+
+def test_the_example_in_the_manual():
+    n = Symbol("n", 64)
+    sizes = (2048 * n.size, 512 * n.size, 4 * n.size * n.size)
+    a, b, c = (Buffer(Space.HOST, size, first_use=op, last_use=op + 1) for op, size in enumerate(sizes, 1))
+    offsets, total = pack([a, b, c])
+    evaluate = Evaluator([offsets[a], offsets[b], offsets[c], total])
+    assert evaluate({n: 64}) == (0, 128 << 10, 0, 160 << 10)
+    assert evaluate({n: 1024}) == (0, 4096 << 10, 0, 4608 << 10)
