@@ -17,6 +17,8 @@ pytestmark = pytest.mark.usefixtures("instruction_set", "three_threads")
 
 REFERENCES = {
     "convolution_with_groups_and_gaps": ["Conv"],  # With weights that are computed.
+    "channel_gates": ["ChannelGate"],
+    "top_k": ["TopK"],
     "resizing": ["Resize"],  # Cubic.
     "functions_of_floats": ["Binary"],  # Floor division and remainder.
 }

@@ -1,19 +1,35 @@
 """Each kernel against its operator's reference, in both precisions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from oarlock.backends.cuda.backend import CudaBackend
 from oarlock.errors import InputError
 from oarlock.ops.elementwise import Unary
+from oarlock.ops.linear import MatMul
+from oarlock.ops.pixels import Normalise, NormalisedConv
 from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.program.values import FLOAT32, Type, Value, constant
 from tests.cuda.graphs import TOLERANCES, assert_matches_reference, unfused
-from tests.kernels.case import Case, run
-from tests.kernels.cases import CASES, REFUSALS
+from tests.kernels.case import Case, run, without_kernels
+from tests.kernels.cases import CASES as SHARED_CASES
+from tests.kernels.cases import REFUSALS
 
 REFERENCES = {"casts_and_copies_of_every_type": ["Cast"]}  # From FP64.
-REFERENCES |= {"elementwise_chains": ["ElementwiseChain"], "likeliest_of_each_line": ["Likeliest"]}
-REFERENCES |= {"normalised_pixels": ["Normalise"]}
+
+
+def first_convolution_of_bytes(g):
+    pixels = g.given(g.rng.integers(256, size=(2, 19, 70, 3)), dtype="uint8")
+    windows = g.given([(0, 0, 20, 5), (2, 1, 99, 14)], dtype="int32")
+    normalise = Normalise((0.01, 0.02, 0.03), (-1.0, 0.0, 1.0), (0.0, 4.0, -2.0), reverse=True)
+    conv = NormalisedConv((2, 2), ((1, 1), (1, 0)), (1, 1), epilogue=g.epilogue(18), normalise=normalise)
+    weights = constant(g.weights(18, 3, 3, 3).data, FLOAT32)
+    return [g(conv, pixels, weights, *more) for more in ([], [windows])]
+
+
+CASES = {**SHARED_CASES, "first_convolution_of_bytes": first_convolution_of_bytes}
 
 
 @pytest.mark.parametrize("real", TOLERANCES)
@@ -21,6 +37,22 @@ REFERENCES |= {"normalised_pixels": ["Normalise"]}
 def test_kernels_match_their_references(strict_gpu, name, real, monkeypatch):
     monkeypatch.setattr(strict_gpu, "multiprocessors", 2)  # So that small sizes reach every tile.
     assert_matches_reference(CASES[name], real, strict_gpu, references=REFERENCES.get(name, ()))
+
+
+@pytest.mark.parametrize(("source", "result"), [("float16", "float32"), ("float32", "float16")])
+def test_a_product_writes_the_other_type(strict_gpu, source, result):
+    g = Case(real=source)
+    x = g.picture(8, (2, 5, 7))
+    layers = [g.layer(x, 13, (3, 3)), g.layer(x, 8, (3, 3), groups=8), g.layer(g.floats((1, 3, 9, 9)), 8, (3, 3))]
+    program = g.program([*layers, g(MatMul(), g.floats((5, 9)), g.weights(9, 6))])
+    backend, body = CudaBackend(strict_gpu), program.body
+    others = {value: Value(Type(np.dtype(result), value.shape), value.name) for value in body.results}
+    ops = tuple(replace(op, outputs=tuple(others.get(value, value) for value in op.outputs)) for op in body.ops)
+    mixed = unfused(replace(program, body=replace(body, ops=ops, results=tuple(others.values()))), backend)
+    assert not without_kernels(mixed)
+    for got, want in zip(g.answers(mixed), g.answers(unfused(program, backend)), strict=True):
+        assert got.dtype == result
+        assert np.array_equal(got.astype("float16"), want.astype("float16"))
 
 
 def test_sizes_choose_the_tile(machine, backend):

@@ -7,14 +7,17 @@ import itertools
 
 import numpy as np
 
+from oarlock.ops.attention import Attention
 from oarlock.ops.chain import ElementwiseChain, Link
 from oarlock.ops.convolution import Conv, ConvTranspose
 from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import ACTIVATIONS, ARITHMETIC, PREDICATES, UNARY, Binary, Cast, Unary, Where
+from oarlock.ops.gates import ChannelGate, GatedConv, GatedResize
 from oarlock.ops.indexing import Gather
 from oarlock.ops.linear import MatMul
-from oarlock.ops.movement import Concat, Slice, Transpose
-from oarlock.ops.normalization import LayerNorm
+from oarlock.ops.movement import Concat, Reshape, Slice, Transpose
+from oarlock.ops.normalization import AddLayerNorm, LayerNorm
+from oarlock.ops.ordering import TopK
 from oarlock.ops.pixels import Normalise
 from oarlock.ops.pooling import AdaptivePool, Pool
 from oarlock.ops.reduction import Likeliest, Reduce, Softmax
@@ -37,7 +40,13 @@ def case(build):
 
 @case
 def first_convolution(g):
-    return [g.layer(g.floats((2, 3, 13, 9)), 16, (3, 3), 2, 1), g.layer(g.floats((1, 1, 6, 7)), 5, (5, 2), pad=2)]
+    x, grey = g.floats((2, 3, 19, 71)), g.floats((1, 1, 6, 7))
+    return [
+        g.layer(x, 16, (3, 3), 2, 1),
+        g.layer(x, 38, (7, 7), 2, 3),
+        g.layer(x, 9, (4, 4), 4),
+        g.layer(grey, 5, (5, 2), pad=2, dilation=2),
+    ]
 
 
 @case
@@ -50,7 +59,32 @@ def convolution_on_each_tile(g):
 @case
 def convolution_of_awkward_channels(g):
     inputs = [g.picture(6, (1, 12, 12)), g.picture(42, (2, 3, 4)), g.picture(16, (1, 17, 18), skip=1)]
-    return [g.layer(x, outputs, (1, 1), residual="after") for x in inputs for outputs in (1, 101)]
+    pointwise = [g.layer(x, outputs, (1, 1), residual="after") for x in inputs for outputs in (1, 101)]
+    return [*pointwise, *(g.layer(g.picture(channels, (2, 5, 7)), 12, (3, 2), pad=1) for channels in (7, 18, 60))]
+
+
+@case
+def convolution_of_gated_pictures(g):
+    results = []
+    for channels, size, axes in ((96, 1, (2, 3)), (18, 3, (2, 3)), (13, 2, (0, 2, 3)), (40, 3, (0, 2, 3))):
+        x = g.picture(channels, (3, 9, 8))
+        gate = g(Reduce("max", axes), x)
+        conv = GatedConv(
+            (1, 1), ((size // 2, (size - 1) // 2),) * 2, (1, 1), epilogue=g.epilogue(channels, residual="after")
+        )
+        results.append(g(conv, x, g.weights(channels, channels, size, size), gate, x))
+        results.append(g(GatedResize("nearest", x.shape[2:]), g(AdaptivePool("max", (4, 5)), x), x, gate))
+    return results
+
+
+@case
+def channel_gates(g):
+    results = []
+    for channels, size in (([6, 6], (23, 50)), ([140, 35, 140], (9, 11)), ([24, 70, 3, 130], (1, 1))):
+        stages = tuple(g.epilogue(outputs, "hard_sigmoid") for outputs in channels[1:])
+        weights = [g.weights(outputs, inputs, 1, 1) for inputs, outputs in itertools.pairwise(channels)]
+        results.append(g(ChannelGate(stages), g.picture(channels[0], (2, *size), (0, 3, 3), skip=1), *weights))
+    return results
 
 
 @case
@@ -58,6 +92,7 @@ def convolution_with_groups_and_gaps(g):
     x = g.picture(16, (2, 9, 10))
     computed = g(Conv((1, 1), ((0, 0),) * 2, (1, 1), 2), x, g.floats((6, 8, 2, 1), scale=0.3))
     return [
+        g(Conv((1, 1), ((1, 1),) * 2, (1, 1)), g.picture(5, (1, 4, 3)), g.floats((6, 5, 2, 3), scale=0.3)),
         g.layer(x, 6, (3, 2), 2, 3, 2, 2),
         g.layer(x, 32, (3, 3), groups=16),
         g.layer(g.floats((2, 5, 17)), 7, (3,)),
@@ -114,6 +149,32 @@ def matrix_products(g):
         g(MatMul(), deep, g.floats((2, 1, 2, 5, 3))),
         g(MatMul(), deep, g.weights(5, 3)),
     ]
+
+
+@case
+def attention(g):
+    results = []
+    for features, queries, keys in ((15, 40, 40), (64, 70, 33), (8, 2, 1), (40, 3, 97)):
+        heads = [
+            g(Reshape((2, count, 3, features)), g.floats((2, count, 3 * features))) for count in (queries, keys, keys)
+        ]
+        q, k, v = (
+            g(Transpose(axes), x) for axes, x in zip(((0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)), heads, strict=True)
+        )
+        # The first rows see none of the first keys.
+        mask = np.where(np.arange(queries)[:, None] + np.arange(keys) < keys - 1, -np.inf, 0)
+        biases = g.given(mask, dtype="float32"), g.given(g.random(3, 1, keys), dtype="float32")
+        results += [g(Attention(features**-0.5), q, k, v, *biases[:count]) for count in (0, 2)]
+    return results
+
+
+@case
+def top_k(g):
+    ties = g.given(g.rng.choice([-np.inf, -1, -0.0, 0, 2, np.inf, np.nan], (2, 3, 41)), dtype=g.real)
+    rising, long = g.given(np.sort(g.random(6500))), g.floats((1, 33000))
+    choices = [(ties, 41, True), (ties, 9, False), (g(Transpose((0, 2, 1)), ties), 1, True), (ties, 0, True)]
+    choices += [(rising, 2100, True), (long, 30, False)]
+    return [output for x, *choice in choices for output in g.emit_all(TopK(*choice), x)]
 
 
 @case
@@ -238,6 +299,11 @@ def softmax_and_layer_norm(g):
     return [
         *(g(Softmax(1), x) for _, x in rows),
         *(g(LayerNorm(1e-3), x, g.floats((length,)), g.weights(length)) for length, x in rows),
+        *(
+            y
+            for size, x in rows[:3]
+            for y in g.emit_all(AddLayerNorm(1e-3), x, *[g.weights(size)] * 2, g.floats((5, size)))
+        ),
         *(g(Softmax(axis), g.picture(5, (2, 40, 3))) for axis in range(4)),
     ]
 

@@ -30,6 +30,8 @@ double floor(double), ceil(double);
 
 DEVICE float __expf(float x) { return expf(x); }
 DEVICE float __fdividef(float x, float y) { return x / y; }
+DEVICE uint64_t __umul64hi(uint64_t x, uint64_t y) { return (unsigned __int128)x * y >> 64; }
+DEVICE unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 DEVICE float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 
 // A call, so that it is never fused with an addition.
@@ -89,3 +91,6 @@ UNCHECKED void mma_16x8x16(float (&sum)[4], const unsigned (&a)[4], unsigned b0,
 UNCHECKED void mma_16x8x8(float (&sum)[4], unsigned a0, unsigned a1, unsigned b0) {
   mma_16x8x16(sum, {a0, a1}, b0, 0, MMA_K8);
 }
+
+// Fibres take turns, so this is atomic. Hiding it from the checks keeps it from counting as a race.
+UNCHECKED int atomicAdd(int* counter, int amount) { return (*counter += amount) - amount; }

@@ -28,6 +28,7 @@ class Kernel:
         self.names = np.array([name for name, _ in fields])
         kinds = np.array([kind for _, kind in fields])
         self.pointers, self.doubles, self.integers = (kinds == kind for kind in ("pointer", "double", "int64_t"))
+        self.integers &= ~np.char.endswith(self.names, ".inverse")  # Those are meant to be huge.
 
     def misfits(self, words, memory):
         """The fields whose words look like something of another type."""

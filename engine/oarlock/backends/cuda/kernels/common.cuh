@@ -47,12 +47,20 @@ DEVICE T maximum(T a, T b) {
 
 DEVICE int64_t thread_number() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
-// Takes the innermost coordinate off a flat index.
-DEVICE int64_t peel(int64_t& index, int64_t size) {
-  const int64_t outer = (unsigned long long)index / (unsigned long long)size;
-  const int64_t inner = index - outer * size;
+// Takes the innermost coordinate off a flat index, which must be below 2^31.
+DEVICE int peel(unsigned& index, const Divisor& by) {
+  const unsigned long long inverse = by.inverse, wide = index;
+  const unsigned outer = (wide * unsigned(inverse >> 32) + (wide * unsigned(inverse) >> 32)) >> 30;
+  const int inner = index - outer * unsigned(by.size);
   index = outer;
   return inner;
+}
+
+// The same for any index. For the largest, the multiplication may give one too many.
+DEVICE int64_t peel(int64_t& index, const Divisor& by) {
+  const int64_t outer = __umul64hi(index << 2, by.inverse), inner = index - outer * by.size;
+  index = outer - (inner < 0);
+  return inner < 0 ? inner + by.size : inner;
 }
 
 DEVICE bool inside(int at, int size) { return unsigned(at) < unsigned(size); }
@@ -63,8 +71,9 @@ struct Pixel {
   int n, y, x;
 };
 
-DEVICE real* address_of(const Image& image, Pixel at) {
-  real* first = reinterpret_cast<real*>(image.data);
+template <class T = real>
+DEVICE T* address_of(const Image& image, Pixel at) {
+  T* first = reinterpret_cast<T*>(image.data);
   return first + at.n * image.batch_stride + at.y * image.row_stride + at.x * image.pixel_stride;
 }
 
@@ -89,10 +98,11 @@ DEVICE void add_quad(float (&sums)[4], const real* from, int count, float weight
   for (int i = 0; i < 4; ++i) sums[i] += weight * quad.at[i];
 }
 
-DEVICE void store_quad(real* to, int count, const float (&values)[4], int64_t step = 1) {
-  const Quad quad = {{values[0], values[1], values[2], values[3]}};
-  if (step == 1 && count >= 4 && is_aligned(to, sizeof(Quad))) {
-    wide_at<Quad>(to) = quad;
+template <class T>
+DEVICE void store_quad(T* to, int count, const float (&values)[4], int64_t step = 1) {
+  const Pack<T, 4> quad = {{values[0], values[1], values[2], values[3]}};
+  if (step == 1 && count >= 4 && is_aligned(to, sizeof quad)) {
+    wide_at<Pack<T, 4>>(to) = quad;
     return;
   }
 #pragma unroll
@@ -107,9 +117,8 @@ struct Share {
   int count;  // Of channels from there on: 0 for a thread beyond the end.
 };
 
-DEVICE Share share_of(const Extent& extent) {
+DEVICE Share share_of(const Shares& shares) {
   int64_t index = thread_number();
-  const int channel = 4 * peel(index, (extent.channels + 3) / 4);
-  const int x = peel(index, extent.width), y = peel(index, extent.height);
-  return {{int(index), y, x}, channel, index < extent.batch ? int(extent.channels) - channel : 0};
+  const int channel = 4 * peel(index, shares.quads), x = peel(index, shares.width), y = peel(index, shares.height);
+  return {{int(index), y, x}, channel, index < shares.batch ? int(shares.channels) - channel : 0};
 }

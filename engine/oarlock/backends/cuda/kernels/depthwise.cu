@@ -41,9 +41,7 @@ DEVICE void add_any(Sums& sums, const Depthwise& a, const real* row, int left, c
 }
 
 KERNEL(depthwise, Depthwise, 128) {
-  Extent strips = a.output_extent;
-  strips.width = (strips.width + kPixels - 1) / kPixels;
-  const Share share = share_of(strips);
+  const Share share = share_of(a.strips);
   if (share.count <= 0) return;
   const ChannelTerms terms(a.epilogue, share.channel, share.count);
   const Window& window = a.window;
@@ -72,5 +70,5 @@ KERNEL(depthwise, Depthwise, 128) {
     to.pixels[pixel] = {share.pixel.n, share.pixel.y, first + pixel};
     to.counts[pixel] = first + pixel < a.output_extent.width ? share.count : 0;
   }
-  finish(sums, a.epilogue, terms, a.output, to);
+  finish(sums, a.epilogue, terms, a.output, to, a.converts);
 }

@@ -1,4 +1,4 @@
-// Copies, casts and functions of up to three broadcast tensors; gathers; ranges; lists of sizes.
+// Copies, casts, functions of broadcast tensors and chains of them; gathers; ranges; lists of sizes.
 #include "epilogue.cuh"
 #include "operands.cuh"
 
@@ -8,16 +8,17 @@ DEVICE bool is_wide(const T* at, int64_t step, int count) {
 }
 
 // A thread's four neighbouring elements along `quad_axis`, in the output and in each input.
+template <int INPUTS>
 struct Elements {
   const Elementwise& a;
-  int64_t offsets[4] = {};
+  int64_t offsets[1 + INPUTS] = {};
   int count = 0;
 
   DEVICE explicit Elements(const Elementwise& a) : a(a) {
     const bool exists = walk(a.space, thread_number(), [&](int axis, int64_t at) {
       if (axis == a.quad_axis) count = least<int64_t>(a.quad_length - (at *= 4), 4);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) offsets[i] += at * a.operands[i].strides[axis];
+      for (int i = 0; i <= INPUTS; ++i) offsets[i] += at * a.operands[i].strides[axis];
     });
     if (!exists) count = 0;
   }
@@ -27,6 +28,17 @@ struct Elements {
     if (!a.operands[INDEX].data) return;
     const int64_t step = a.operands[INDEX].strides[a.quad_axis];
     as_input<Number>(a.operands[INDEX], offsets[INDEX], [&](auto* from) { gather(values, from, step); });
+  }
+
+  // From any type.
+  template <int INDEX>
+  DEVICE void load_as_floats(float (&values)[4]) const {
+    const Operand& operand = a.operands[INDEX];
+    if (!operand.data || operand.type == kFloat32 || operand.type == kFloat16) return load<INDEX>(values);
+    int64_t whole[4];
+    load<INDEX>(whole);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] = whole[i];
   }
 
   template <class T, class Number>
@@ -100,17 +112,9 @@ DEVICE float floor_divide(float x, float y) {
   return y == 0.0f ? x / y : rintf((x - remainder) / y) - wraps(remainder, y);
 }
 
-DEVICE void apply(const Elementwise& a, float (&values)[1][4], const float (&ys)[4]) {
-  float(&xs)[4] = values[0];
-  const float alpha = a.alpha, beta = a.beta;
-  if (a.operands[2].data) {
-    switch (a.function) {
-      SHARED_CASES
-      CASE(kDiv, x / y)
-    }
-    return;
-  }
-  switch (a.function) {
+DEVICE void apply(float (&values)[1][4], int function, float alpha, float beta) {
+  float(&xs)[4] = values[0], (&ys)[4] = xs;
+  switch (function) {
     CASE(kAffine, __fmul_rn(x, alpha) + beta)
     CASE(kErf, erff(x))
     CASE(kExp, expf(x))
@@ -119,23 +123,63 @@ DEVICE void apply(const Elementwise& a, float (&values)[1][4], const float (&ys)
     CASE(kAbs, fabsf(x))
     CASE(kFloor, floorf(x))
     CASE(kCeil, ceilf(x))
-    default: activate(values, a.function, alpha, beta);
+    default: activate(values, function, alpha, beta);
+  }
+}
+
+DEVICE void combine(float (&xs)[4], const float (&ys)[4], int function) {
+  switch (function) {
+    SHARED_CASES
+    CASE(kDiv, x / y)
   }
 }
 
 KERNEL(map_floats, Elementwise, 256) {
-  const Elements elements(a);
+  const Elements<2> elements(a);
   if (elements.count <= 0) return;
   float values[1][4], others[4] = {};
   elements.load<1>(values[0]);
   elements.load<2>(others);
-  apply(a, values, others);
+  if (a.operands[2].data) combine(values[0], others, a.function);
+  else apply(values, a.function, a.alpha, a.beta);
+  elements.store(values[0]);
+}
+
+KERNEL(chain, Chaining, 256) {
+  const Elements<4> elements(a.map);
+  if (elements.count <= 0) return;
+  float values[1][4], inputs[4][4] = {};
+  elements.load_as_floats<1>(inputs[0]);
+  elements.load_as_floats<2>(inputs[1]);
+  elements.load_as_floats<3>(inputs[2]);
+  elements.load_as_floats<4>(inputs[3]);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) values[0][i] = inputs[0][i];
+#pragma unroll 1
+  for (int index = 0; index < int(a.length); ++index) {
+    const Link& link = a.links[index];
+    const int which = link.operand;
+    if (!which) {
+      apply(values, link.function, link.alpha, link.beta);
+      continue;
+    }
+    // Indexing `inputs` by `which` would move it out of the registers.
+    float others[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float other =
+          which == 1 ? inputs[0][i] : which == 2 ? inputs[1][i] : which == 3 ? inputs[2][i] : inputs[3][i];
+      others[i] = link.swapped ? values[0][i] : other;
+      if (link.swapped) values[0][i] = other;
+    }
+    combine(values[0], others, link.function);
+  }
   elements.store(values[0]);
 }
 
 // Long library routines, kept apart so that the usual functions need few registers and no local memory.
 KERNEL(map_floats_slowly, Elementwise, 256) {
-  const Elements elements(a);
+  const Elements<2> elements(a);
   if (elements.count <= 0) return;
   float xs[4], ys[4] = {};
   elements.load<1>(xs);
@@ -160,7 +204,7 @@ DEVICE int64_t divide(const Elementwise& a, int64_t x, int64_t y) {
 
 // It also moves and selects elements of any other type, as integers of the same width.
 KERNEL(map_integers, Elementwise, 256) {
-  const Elements elements(a);
+  const Elements<3> elements(a);
   if (elements.count <= 0) return;
   int64_t xs[4], ys[4] = {}, conditions[4] = {};
   elements.load<1>(xs);
@@ -200,7 +244,7 @@ KERNEL(set_at, Gathering, 256) {
   const bool valid = index >= 0 && index < a.choices;
   if (!valid && thread_number() == 0) *a.status = kIndexOutOfRange;
   for (int axis = 0; axis < a.space.rank; ++axis)
-    if (a.space.sizes[axis] == 0) return;
+    if (a.space.axes[axis].size == 0) return;
   const bool exists = walk(a.space, thread_number(), [&](int axis, int64_t coordinate) {
     to += coordinate * a.output.strides[axis];
     from += coordinate * a.source.strides[axis];

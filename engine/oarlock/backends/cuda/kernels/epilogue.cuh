@@ -67,9 +67,17 @@ struct ChannelTerms {
   }
 };
 
+template <class T, int ROWS>
+DEVICE void store_rows(const float (&values)[ROWS][4], const Image& output, const Destination<ROWS>& to) {
+#pragma unroll
+  for (int row = 0; row < ROWS; ++row)
+    store_quad(address_of<T>(output, to.pixels[row]) + to.channel, to.counts[row], values[row]);
+}
+
+// If it `converts`, the output is floats in a kernel for halves, or the reverse.
 template <int ROWS>
 DEVICE void finish(float (&values)[ROWS][4], const Epilogue& epilogue, const ChannelTerms& terms, const Image& output,
-                   const Destination<ROWS>& to) {
+                   const Destination<ROWS>& to, bool converts = false) {
 #pragma unroll
   for (int i = 0; i < ROWS * 4; ++i) values[i / 4][i % 4] += terms.bias[i % 4];
   add_residual(values, epilogue.residual_before, to);
@@ -78,7 +86,7 @@ DEVICE void finish(float (&values)[ROWS][4], const Epilogue& epilogue, const Cha
   for (int i = 0; i < ROWS * 4; ++i)
     values[i / 4][i % 4] = values[i / 4][i % 4] * terms.scale[i % 4] + terms.shift[i % 4];
   add_residual(values, epilogue.residual_after, to);
-#pragma unroll
-  for (int row = 0; row < ROWS; ++row)
-    store_quad(address_of(output, to.pixels[row]) + to.channel, to.counts[row], values[row]);
+  if (!converts) store_rows<real>(values, output, to);
+  else if constexpr (sizeof(real) == sizeof(half)) store_rows<float>(values, output, to);
+  else store_rows<half>(values, output, to);
 }

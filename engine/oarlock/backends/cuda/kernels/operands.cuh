@@ -44,7 +44,7 @@ template <class Visit>
 DEVICE bool walk(const Space& space, int64_t index, Visit visit) {
   const int last = space.rank - 1;
 #pragma unroll 1
-  for (int axis = 0; axis < last; ++axis) visit(axis, peel(index, space.sizes[axis]));
+  for (int axis = 0; axis < last; ++axis) visit(axis, peel(index, space.axes[axis]));
   visit(last, index);
-  return index < space.sizes[last];
+  return index < space.axes[last].size;
 }

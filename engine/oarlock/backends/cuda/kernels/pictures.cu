@@ -18,7 +18,7 @@ DEVICE Stretch stretch(const Pooling& a, int at, int inputs, int outputs, int wi
 }
 
 KERNEL(pool, Pooling, 256) {
-  const Share share = share_of(a.output_extent);
+  const Share share = share_of(a.shares);
   if (share.count <= 0) return;
   const Extent &from = a.input_extent, &to = a.output_extent;
   const Window& window = a.window;
@@ -84,7 +84,7 @@ DEVICE void blend(float (&values)[4], const Resizing& a, const Share& share, flo
 }
 
 KERNEL(resize, Resizing, 256) {
-  const Share share = share_of(a.output_extent);
+  const Share share = share_of(a.shares);
   if (share.count <= 0) return;
   const Extent &from = a.input_extent, &to = a.output_extent;
   const bool unchanged = from.height == to.height && from.width == to.width;
@@ -94,6 +94,12 @@ KERNEL(resize, Resizing, 256) {
   if (a.taps == 1 || unchanged) blend<1>(values, a, share, y, x);
   else if (a.taps == 2) blend<2>(values, a, share, y, x);
   else blend<4>(values, a, share, y, x);
-  if (a.addend.data) add_quad(values, address_of(a.addend, share.pixel) + share.channel, share.count, 1.0f);
+  if (a.addend.data) {
+    const Quad addend = load_quad(address_of(a.addend, share.pixel) + share.channel, share.count);
+    Quad gate = {{1.0f, 1.0f, 1.0f, 1.0f}};
+    if (a.addend_gate.data) gate = load_quad(address_of(a.addend_gate, {share.pixel.n}) + share.channel, share.count);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] += addend.at[i] * gate.at[i];
+  }
   store_quad(address_of(a.output, share.pixel) + share.channel, share.count, values);
 }

@@ -24,6 +24,7 @@ struct Tile {
       Stage stages[kStages];
       Patch patches[kWarps];
     };
+    Corner corners[kRows];
     Pixel positions[kRows];
   };
 
@@ -36,16 +37,20 @@ struct Tile {
 
   // Neighbouring blocks take the same rows, which so come from the cache.
   DEVICE void locate() {
-    int64_t block = blockIdx.x;
-    first_column = peel(block, (a.columns + kColumns - 1) / kColumns) * kColumns;
+    unsigned block = blockIdx.x;
+    first_column = peel(block, a.column_tiles) * kColumns;
     group = peel(block, a.groups);
-    const int64_t first_row = peel(block, (a.span + kRows - 1) / kRows) * kRows;
+    const int64_t first_row = int64_t(peel(block, a.row_tiles)) * kRows;
     rows = least<int64_t>(a.span - first_row, kRows);
     if (threadIdx.x < kRows) {
       // Rows beyond the end repeat the last one, and are not stored.
       int64_t position = block * a.span + first_row + least<int>(threadIdx.x, rows - 1);
       const int x = peel(position, a.positions_across), y = peel(position, a.positions_down);
       shared.positions[threadIdx.x] = {int(position), y, x};
+      const int top = y * int(a.window.stride_y) - int(a.window.pad_top);
+      const int left = x * int(a.window.stride_x) - int(a.window.pad_left);
+      const int64_t offset = position * a.input.batch_stride + top * a.input.row_stride + left * a.input.pixel_stride;
+      shared.corners[threadIdx.x] = {offset + group * int(a.input_extent.channels) * a.channel_stride, top, left};
     }
     __syncthreads();
   }
@@ -53,10 +58,9 @@ struct Tile {
   DEVICE void multiply(Sums& sums) {
     const Pixel first = shared.positions[0];
     const real* matrix = address_of(a.matrices, {first.n, first.y, group});
-    const int depth = a.window.height * a.window.width * a.input_extent.channels;
-    const int steps = (depth + kDepth - 1) / kDepth;
-    Left left(a, shared.positions, group);
-    Right right(a, matrix, depth, first_column);
+    const int steps = (unsigned(a.depth) + kDepth - 1) / kDepth;
+    Left left(a, shared.corners);
+    Right right(a, matrix, first_column);
 
     // The first turns only fill the pipeline. After them, each refills the stage that the turn before it used up.
     int filling = 0;
@@ -64,13 +68,17 @@ struct Tile {
     for (int step = 1 - kStages; step < steps; ++step) {
       if (step >= 0) {
         if constexpr (kAsync) wait_for_copies<kStages - 2>();
+        if (a.gate.data) {
+          const real* gate = address_of(a.gate, {shared.positions[0].n}) + group * int(a.input_extent.channels);
+          left.apply_gate(a, shared.stages[filling + 1 == kStages ? 0 : filling + 1].left, step, gate);
+        }
         __syncthreads();
       }
       Stage& next = shared.stages[filling];
       filling = filling + 1 == kStages ? 0 : filling + 1;
       const bool more = step + kStages - 1 < steps;
       if (more) {
-        left.fetch(a, next.left);
+        left.fetch(a, next.left, step + kStages - 1);
         right.fetch(a, next.right, matrix);
       }
       if constexpr (kAsync) commit_copies();
@@ -94,11 +102,11 @@ struct Tile {
   DEVICE void store(const Sums& sums) {
     constexpr int kBatch = kSlices > 1 ? 2 : 4, kOwnRows = kPatch / kSlices;
     const int column = first_column + warp_column + lane % 8 * 4;
-    const int phase = column / int(a.phase_columns), channel = column % int(a.phase_columns);
-    const int count = column < int(a.columns) ? int(a.output_extent.channels) - channel : 0;
-    const int down = phase / int(a.spread.stride_x) - int(a.spread.pad_top);
-    const int across = phase % int(a.spread.stride_x) - int(a.spread.pad_left);
-    const int phases = a.spread.stride_y * a.spread.stride_x;
+    unsigned phase = column;
+    const int channel = peel(phase, a.phase_columns);
+    const int across = peel(phase, a.phases_across) - int(a.spread.pad_left), down = phase - int(a.spread.pad_top);
+    const bool has_column = column < int(a.columns) && phase < unsigned(a.spread.stride_y);
+    const int count = has_column ? int(a.output_extent.channels) - channel : 0;
     Destination<kBatch> to;
     to.channel = group * int(a.output_extent.channels) + channel;
     const ChannelTerms terms(a.epilogue, to.channel, count);
@@ -123,11 +131,11 @@ struct Tile {
           }
           const Pixel at = shared.positions[row];
           const int y = at.y * int(a.spread.stride_y) + down, x = at.x * int(a.spread.stride_x) + across;
-          const bool exists = inside(y, a.output_extent.height) & inside(x, a.output_extent.width) & (phase < phases);
+          const bool exists = inside(y, a.output_extent.height) & inside(x, a.output_extent.width);
           to.pixels[i] = {at.n, y, x};
           to.counts[i] = row < rows && exists ? count : 0;
         }
-        finish(values, a.epilogue, terms, a.output, to);
+        finish(values, a.epilogue, terms, a.output, to, a.converts);
       }
     }
   }

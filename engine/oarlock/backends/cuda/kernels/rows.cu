@@ -1,4 +1,5 @@
-// Reductions, softmax and layer norm. A team of threads takes each row, and combines its parts in a fixed order.
+// Reductions, softmax and its likeliest element, and layer norm.
+// A team of threads takes each row, and combines its parts in a fixed order.
 #include "operands.cuh"
 
 constexpr int kThreads = 256;
@@ -91,6 +92,12 @@ struct Row {
     return team.all(total, [](float x, float y) { return x + y; });
   }
 
+  DEVICE float greatest() const {
+    float top = -infinity();
+    each([&](int64_t, float x) { top = fmaxf(top, x); });
+    return team.all(top, [](float x, float y) { return fmaxf(x, y); });
+  }
+
   template <class Function>
   DEVICE void write(Function function) const {
     real* output = static_cast<real*>(rows.output.data) + team.output;
@@ -100,15 +107,36 @@ struct Row {
 
 KERNEL(softmax, Rows, 256) {
   const Row row(a);
-  float top = -infinity();
-  row.each([&](int64_t, float x) { top = fmaxf(top, x); });
-  top = row.team.all(top, [](float x, float y) { return fmaxf(x, y); });
+  const float top = row.greatest();
   const float factor = 1.0f / row.sum([=](float x) { return expf(x - top); });
   row.write([=](int64_t, float x) { return expf(x - top) * factor; });
 }
 
+KERNEL(likeliest, Choosing, 256) {
+  const Row row(a.rows);
+  const float top = row.greatest();
+  float total = 0.0f;
+  int first = a.rows.length - 1;
+  row.each([&](int64_t at, float x) {
+    total += expf(x - top);
+    if (x == top) first = least<int>(first, at);
+  });
+  total = row.team.all(total, [](float x, float y) { return x + y; });
+  first = row.team.all(first, [](int x, int y) { return least(x, y); });
+  if (!row.team.exists || row.team.member) return;
+  a.indices[row.team.output] = first;
+  store_as(a.rows.output, row.team.output, 1.0f / total);
+}
+
 KERNEL(layer_norm, Normalization, 256) {
   const Row row(a.rows);
+  if (a.terms[0] && row.team.exists) {
+    // A thread adds the very elements that it goes on to read, so no barrier is needed.
+    const real *x = static_cast<const real*>(a.terms[0]), *y = static_cast<const real*>(a.terms[1]);
+#pragma unroll 4
+    for (int64_t at = row.team.input + row.team.member; at < row.team.input + a.rows.length; at += row.team.size)
+      static_cast<real*>(a.rows.input.data)[at] = x[at] + y[at];
+  }
   const float mean = row.sum([](float x) { return x; }) / a.rows.length;
   const float variance = row.sum([=](float x) { return (x - mean) * (x - mean); }) / a.rows.length;
   const float factor = 1.0f / sqrtf(variance + float(a.epsilon));

@@ -58,7 +58,7 @@ struct Bin {
 
 KERNEL(roi_align, RoiAligning, 256) {
   const Extent &from = a.sampling.maps_extent, &to = a.sampling.output_extent;
-  const Share share = share_of(to);
+  const Share share = share_of(a.sampling.shares);
   if (share.count <= 0) return;
   const int box = share.pixel.n;
   int picture = 0;
@@ -95,7 +95,7 @@ DEVICE float locate(const GridSampling& a, float point, int extent) {
 }
 
 KERNEL(grid_sample, GridSampling, 256) {
-  const Share share = share_of(a.sampling.output_extent);
+  const Share share = share_of(a.sampling.shares);
   if (share.count <= 0) return;
   const Pixel at = share.pixel;
   const float x = locate(a, element(a.grid, at.n, at.y, at.x, 0), a.sampling.maps_extent.width);
@@ -107,7 +107,7 @@ KERNEL(grid_sample, GridSampling, 256) {
 
 // The output's channels run over the map's channels and then the window's taps, so each is a sample of its own.
 KERNEL(deformable_columns, Deforming, 256) {
-  const Share share = share_of(a.sampling.output_extent);
+  const Share share = share_of(a.sampling.shares);
   if (share.count <= 0) return;
   const Pixel at = share.pixel;
   const Window& window = a.window;

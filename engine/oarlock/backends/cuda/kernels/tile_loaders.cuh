@@ -47,66 +47,96 @@ struct Chunks {
   }
 };
 
-// A place along a product's depth, which runs over the window's rows, its columns and then the channels.
+// A place along a product's depth, which runs over the window's rows, its columns and then the padded channels.
 struct Tap {
-  int y = 0, x = 0, channel = 0;
+  int channel, x, y;
 
-  DEVICE void advance(int by, const Product& a) {
-    const int channels = a.input_extent.channels;
-    for (channel += by; channel >= channels && y < int(a.window.height); channel -= channels)
-      if (++x == int(a.window.width)) x = 0, ++y;
+  DEVICE Tap(const Product& a, unsigned depth) {
+    channel = peel(depth, a.tap_depth);
+    x = peel(depth, a.taps_across);
+    y = depth;
   }
 };
 
+// Where the window around one position starts in the input.
+struct alignas(16) Corner {
+  int64_t offset;
+  int top, left;
+};
+
 // The left operand is never built: each row is the window around one position, read from the picture in place.
+// A chunk lies within one tap, so addresses and the picture's edges are worked out only when the tap changes.
 template <int ROWS, int DEPTH>
 struct WindowLoader : Chunks<ROWS, DEPTH> {
   typedef Chunks<ROWS, DEPTH> Base;
-  const real* corners[Base::kCount];
-  int tops[Base::kCount], lefts[Base::kCount];
-  Tap tap;
+  const Corner* corners;
+  const real* next[Base::kCount];
+  int counts[Base::kCount];  // Of channels from `next` on. It is not positive beyond an edge.
+  int left_in_tap = 0;
+  bool in_pairs;  // Whether halves can at least be read two at a time.
 
-  DEVICE WindowLoader(const Product& a, const Pixel* positions, int group) {
-    this->whole = a.channel_stride == 1 && a.input_extent.channels % kChunk == 0 && is_aligned(a.input, kChunk);
+  DEVICE WindowLoader(const Product& a, const Corner* corners) : corners(corners + this->row) {
+    const auto comes_in = [&](int run) {
+      return (a.channel_stride == 1) & (unsigned(a.input_extent.channels) % run == 0) & is_aligned(a.input, run);
+    };
+    this->whole = comes_in(kChunk);
+    in_pairs = sizeof(real) == 2 && comes_in(2);
+  }
+
+  DEVICE void enter(const Product& a, Tap at) {
+    const int down = at.y * int(a.window.dilation_y), across = at.x * int(a.window.dilation_x);
+    const real* origin = address_of(a.input, {0, down, across}) + at.channel * a.channel_stride;
+    const int channels = at.y < int(a.window.height) ? int(a.input_extent.channels) - at.channel : 0;
+    left_in_tap = int(a.tap_depth.size) - at.channel;
 #pragma unroll
     for (int i = 0; i < Base::kCount; ++i) {
-      const Pixel at = positions[this->row + i * Base::kDown];
-      tops[i] = at.y * int(a.window.stride_y) - int(a.window.pad_top);
-      lefts[i] = at.x * int(a.window.stride_x) - int(a.window.pad_left);
-      corners[i] = address_of(a.input, {at.n, tops[i], lefts[i]}) + group * a.input_extent.channels * a.channel_stride;
+      const Corner corner = corners[i * Base::kDown];
+      const bool seen =
+          inside(corner.top + down, a.input_extent.height) & inside(corner.left + across, a.input_extent.width);
+      next[i] = origin + corner.offset;
+      counts[i] = seen ? channels : 0;
     }
-    tap.advance(this->column, a);
   }
 
-  template <class Visit>
-  DEVICE void for_each_row(const Product& a, Tap at, Visit visit) const {
-    const int down = at.y * int(a.window.dilation_y), across = at.x * int(a.window.dilation_x);
-    const int64_t offset = down * a.input.row_stride + across * a.input.pixel_stride + at.channel * a.channel_stride;
-#pragma unroll
-    for (int i = 0; i < Base::kCount; ++i)
-      visit(i, corners[i] + offset,
-            (at.y < int(a.window.height)) & inside(tops[i] + down, a.input_extent.height) &
-                inside(lefts[i] + across, a.input_extent.width));
-  }
-
-  DEVICE void fetch(const Product& a, real* tile) {
+  DEVICE void fetch(const Product& a, real* tile, int step) {
+    if (left_in_tap <= 0) enter(a, Tap(a, step * DEPTH + this->column));
     if (this->whole) {
-      for_each_row(a, tap, [&](int i, const real* from, bool valid) {
-        this->fetch_whole(tile, i, from, valid, a.input.data);
-      });
+#pragma unroll
+      for (int i = 0; i < Base::kCount; ++i) this->fetch_whole(tile, i, next[i], counts[i] > 0, a.input.data);
+    } else if (in_pairs) {
+#pragma unroll
+      for (int i = 0; i < Base::kCount; ++i)
+#pragma unroll
+        for (int pair = 0; pair < 4; ++pair)
+          this->held[i].at[pair] = 2 * pair < counts[i] ? wide_at<unsigned>(next[i] + 2 * pair) : 0;
     } else {
 #pragma unroll
-      for (int i = 0; i < Base::kCount; ++i) this->held[i] = {};
-      Tap at = tap;
+      for (int i = 0; i < Base::kCount; ++i) {
+        this->held[i] = {};
 #pragma unroll
-      for (int element = 0; element < kChunk; ++element) {
-        for_each_row(a, at, [&](int i, const real* from, bool valid) {
-          if (valid) set_element(this->held[i], element, from);
-        });
-        at.advance(1, a);
+        for (int element = 0; element < kChunk; ++element)
+          if (element < counts[i]) set_element(this->held[i], element, next[i] + element * a.channel_stride);
       }
     }
-    tap.advance(DEPTH, a);
+    left_in_tap -= DEPTH;
+#pragma unroll
+    for (int i = 0; i < Base::kCount; ++i) next[i] += DEPTH * a.channel_stride, counts[i] -= DEPTH;
+  }
+
+  // Multiplies this thread's own chunks, once they have landed, by their channels' factors.
+  DEVICE void apply_gate(const Product& a, real* tile, int step, const real* gate) const {
+    const int first = Tap(a, step * DEPTH + this->column).channel;
+#pragma unroll
+    for (int part = 0; part < kChunk; part += 4) {
+      const Quad factors = load_quad(gate + first + part, int(a.input_extent.channels) - first - part);
+#pragma unroll
+      for (int i = 0; i < Base::kCount; ++i) {
+        Quad quad = wide_at<Quad>(this->place(tile, i) + part);
+#pragma unroll
+        for (int j = 0; j < 4; ++j) quad.at[j] = quad.at[j] * factors.at[j];
+        wide_at<Quad>(this->place(tile, i) + part) = quad;
+      }
+    }
   }
 };
 
@@ -117,10 +147,10 @@ struct MatrixLoader : Chunks<DEPTH, COLUMNS> {
   const real* next;
   int depth_left, columns_left;
 
-  DEVICE MatrixLoader(const Product& a, const real* matrix, int depth, int first_column) {
+  DEVICE MatrixLoader(const Product& a, const real* matrix, int first_column) {
     this->whole = a.column_stride == 1 && (a.columns | a.depth_stride) % kChunk == 0 && is_aligned(matrix, 16);
     next = matrix + this->row * a.depth_stride + (first_column + this->column) * a.column_stride;
-    depth_left = depth - this->row;
+    depth_left = int(a.depth) - this->row;
     columns_left = int(a.columns) - first_column - this->column;
   }
 

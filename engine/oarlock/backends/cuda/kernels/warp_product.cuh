@@ -40,6 +40,16 @@ struct WarpProduct<float, ROWS> {
     }
   }
 
+  // Multiplies each row by its factor.
+  DEVICE void scale(const float* factors, int lane) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const float factor = factors[i * kLanesDown + lane / kLanesAcross];
+#pragma unroll
+      for (int j = 0; j < kQuads * 4; ++j) sums[i][j / 4][j % 4] *= factor;
+    }
+  }
+
   // Writes the INDEXth square, counting from the top.
   template <int INDEX>
   DEVICE void write(Patch& patch, int lane) const {
@@ -82,6 +92,15 @@ struct WarpProduct<half, ROWS> {
         mma_16x8x8(sums[i][j], rows[i][2], rows[i][3], bottom);
 #endif
       }
+  }
+
+  DEVICE void scale(const float* factors, int lane) {
+#pragma unroll
+    for (int i = 0; i < ROWS / 8; ++i) {
+      const float factor = factors[i * 8 + lane / 4];
+#pragma unroll
+      for (int j = 0; j < 8; ++j) sums[i / 2][j / 2][i % 2 * 2 + j % 2] *= factor;
+    }
   }
 
   template <int INDEX>

@@ -1,7 +1,32 @@
-"""For each operator that has a kernel, the function that describes its launches."""
+"""One module for each family of ops. Importing it registers its launchers."""
 
-from oarlock.backends.cuda.launchers import elementwise, pictures, products, rows, sampling
+from oarlock.backends.cuda.launchers import (
+    attention,
+    convolutions,
+    elementwise,
+    gates,
+    pictures,
+    products,
+    ranking,
+    rows,
+    sampling,
+    stem,
+)
 from oarlock.backends.cuda.launchers.base import LAUNCHERS, Chip
 from oarlock.backends.cuda.launchers.elementwise import copy
 
-__all__ = ["LAUNCHERS", "Chip", "copy", "elementwise", "pictures", "products", "rows", "sampling"]
+__all__ = [
+    "LAUNCHERS",
+    "Chip",
+    "attention",
+    "convolutions",
+    "copy",
+    "elementwise",
+    "gates",
+    "pictures",
+    "products",
+    "ranking",
+    "rows",
+    "sampling",
+    "stem",
+]

@@ -9,7 +9,7 @@ from oarlock.backends.cuda.compiler import header, signatures
 from oarlock.backends.fields import Axis, Fields, image, planar
 from oarlock.planning.launching import Kernels, Launchers, View
 from oarlock.program.graph import Op
-from oarlock.program.sizes import Shape, Size, ceildiv, product
+from oarlock.program.sizes import Shape, Size, ceildiv, floordiv, product
 from oarlock.program.values import FLOAT32, DType
 
 LAUNCHERS = Launchers()
@@ -28,11 +28,14 @@ class Chip(Protocol):
 
 def launch(kernels: Kernels, name: str, fields: Fields, threads: Size, dtype: DType = FLOAT32) -> None:
     """Start at least so many threads. `dtype` is that of the pictures, for a kernel that is compiled for each."""
-    blocks = ceildiv(threads, signatures()[name].threads)
-    launch_blocks(kernels, name, kernels.chip.function(name, REALS[dtype]), fields, blocks)
+    launch_blocks(kernels, name, fields, ceildiv(threads, signatures()[name].threads), dtype)
 
 
-def launch_blocks(kernels: Kernels, name: str, function: Size, fields: Fields, blocks: Size) -> None:
+def launch_blocks(kernels: Kernels, name: str, fields: Fields, blocks: Size, dtype: DType) -> None:
+    launch_function(kernels, name, kernels.chip.function(name, REALS[dtype]), fields, blocks)
+
+
+def launch_function(kernels: Kernels, name: str, function: Size, fields: Fields, blocks: Size) -> None:
     """`function` may choose among kernels with the signature of `name`."""
     signature = signatures()[name]
     kernels.launch(function, header().structs[signature.arguments], fields, [blocks], [signature.threads])
@@ -44,6 +47,14 @@ def is_real(op: Op) -> bool:
 
 def is_picture(op: Op) -> bool:
     return is_real(op) and op.output.rank in (3, 4)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def divisor(size: Size) -> Fields:
+    return {"size": size, "inverse": floordiv(1 << 62, size) + 1}
 
 
 def extent(shape: Shape) -> Fields:
@@ -60,6 +71,12 @@ def quads(shape: Shape) -> Size:
     return product((shape[0], ceildiv(shape[1], 4), *shape[2:]))
 
 
+def shares(shape: Shape) -> Fields:
+    height, width = map(divisor, planar(shape[2:], 1))
+    quads = divisor(ceildiv(shape[1], 4))
+    return {"quads": quads, "width": width, "height": height, "batch": shape[0], "channels": shape[1]}
+
+
 def operand(view: View, strides: Shape | None = None) -> Fields:
     strides = view.strides if strides is None else strides
     return {"data": view.address, "type": enumerator(view.dtype.name), "strides": strides}
@@ -68,4 +85,5 @@ def operand(view: View, strides: Shape | None = None) -> Fields:
 def space(axes: Sequence[Axis], views: Sequence[View]) -> tuple[Fields, list[Fields]]:
     """The Space of these axes, and each view as an Operand in it."""
     operands = [operand(view, tuple(axis.strides[index] for axis in axes)) for index, view in enumerate(views)]
-    return {"rank": len(axes), "sizes": [axis.size for axis in axes]}, operands
+    # Nothing is divided by the outermost size, so InferShape need not invert it.
+    return {"rank": len(axes), "axes": [*(divisor(axis.size) for axis in axes[:-1]), {"size": axes[-1].size}]}, operands

@@ -1,4 +1,4 @@
-"""The generic kernels: copies, casts, functions of broadcast tensors, gathers, ranges and lists of sizes."""
+"""The generic kernels: copies, casts, functions of broadcast tensors and chains of them, gathers and ranges."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,12 +15,8 @@ from oarlock.backends.cuda.launchers.base import (
     operand,
     space,
 )
-from oarlock.backends.fields import (
-    Axis,
-    Fields,
-    function,
-    merged_axes,
-)
+from oarlock.backends.fields import Axis, Fields, function, merged_axes
+from oarlock.ops.chain import ElementwiseChain
 from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import ACTIVATIONS, Binary, Cast, Unary, Where
 from oarlock.ops.indexing import Gather, SetAt
@@ -28,7 +24,7 @@ from oarlock.planning.launching import Kernels, View
 from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, row_major
-from oarlock.program.sizes import Shape, ceildiv, maximum, product
+from oarlock.program.sizes import Shape, Size, ceildiv, maximum, product
 from oarlock.program.values import DType
 
 _MOST_NUMBERS = 16
@@ -54,19 +50,45 @@ def _moves_whole_words(op: Op) -> bool:
     return op.output.dtype.itemsize <= 8
 
 
+def _function(operator: Unary | Binary) -> Fields:
+    if isinstance(operator, Binary):
+        return {"function": enumerator(operator.kind)}
+    return dict(zip(("function", "alpha", "beta"), function(operator), strict=True))
+
+
 @LAUNCHERS.register(Unary, Binary, when=_has_function)
 def apply(kernels: Kernels, op: Op, operator: Unary | Binary) -> None:
     inputs = [kernels.read(value) for value in op.inputs]
-    fields: Fields = {"function": enumerator(operator.kind)}
-    if isinstance(operator, Unary):
-        fields = dict(zip(("function", "alpha", "beta"), function(operator), strict=True))
     slow = operator.kind in _SLOW and is_real(op)
-    _map(kernels, kernels.write(op.output, fit="pitched"), inputs, fields, "map_floats_slowly" if slow else None)
+    _map(
+        kernels,
+        kernels.write(op.output, fit="pitched"),
+        inputs,
+        _function(operator),
+        "map_floats_slowly" if slow else None,
+    )
 
 
 def _can_cast(op: Op) -> bool:
-    source = op.inputs[0].dtype
-    return (source in REALS or is_integer(source)) and has_enumerator(op.output.dtype.name)
+    readable = all(value.dtype in REALS or is_integer(value.dtype) for value in op.inputs)
+    return readable and has_enumerator(op.output.dtype.name)
+
+
+def _can_chain(op: Op) -> bool:
+    assert isinstance(op.operator, ElementwiseChain)
+    return _can_cast(op) and all(link.operator.kind in _FOR_FLOATS - _SLOW for link in op.operator.links)
+
+
+@LAUNCHERS.register(ElementwiseChain, when=_can_chain)
+def chain(kernels: Kernels, op: Op, operator: ElementwiseChain) -> None:
+    inputs = [kernels.read(value) for value in op.inputs]
+    fields, threads = _elementwise(kernels.write(op.output, fit="pitched"), inputs)
+    links = [
+        _function(link.operator)
+        | {"operand": 0 if link.operand is None else link.operand + 1, "swapped": int(link.swapped)}
+        for link in operator.links
+    ]
+    launch(kernels, "chain", {"map": fields, "length": len(links), "links": links}, threads)
 
 
 @LAUNCHERS.register(Cast, when=_can_cast)
@@ -143,14 +165,20 @@ def _as_integers(view: View) -> View:
     return replace(view, dtype=np.dtype(f"i{view.dtype.itemsize}"))
 
 
-def _map(kernels: Kernels, output: View, inputs: Sequence[View], fields: Fields, kernel: str | None = None) -> None:
+def _elementwise(output: View, inputs: Sequence[View]) -> tuple[Fields, Size]:
+    """The Elementwise struct but for its function, and the number of threads."""
     layouts = [output.layout, *(view.layout.broadcast(output.shape) for view in inputs)]
     inner, *others = merged_axes(layouts, output.layout.likely_order())
     # In a transposition, a thread writes along the output's innermost axis and its neighbours read along the input's.
     across = [axis for axis in others if axis.strides[1] == 1 and inner.strides[1] not in (0, 1)][:1]
     axes = [*across, Axis(ceildiv(inner.size, 4), inner.strides), *(axis for axis in others if axis not in across)]
     sizes, operands = space(axes, [output, *inputs])
-    fields = {"space": sizes, "quad_axis": len(across), "quad_length": inner.size, "operands": operands, **fields}
+    fields = {"space": sizes, "quad_axis": len(across), "quad_length": inner.size, "operands": operands}
+    return fields, product(axis.size for axis in axes)
+
+
+def _map(kernels: Kernels, output: View, inputs: Sequence[View], more: Fields, kernel: str | None = None) -> None:
+    fields, threads = _elementwise(output, inputs)
     if inputs[0].dtype not in REALS:
-        kernel, fields = "map_integers", {**fields, "status": kernels.status}
-    launch(kernels, kernel or "map_floats", fields, product(axis.size for axis in axes))
+        kernel, fields["status"] = "map_integers", kernels.status
+    launch(kernels, kernel or "map_floats", fields | more, threads)

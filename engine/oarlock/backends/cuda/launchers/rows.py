@@ -1,4 +1,4 @@
-"""Reductions, softmax and layer norm.
+"""Reductions, softmax and its likeliest element, and layer norm.
 
 How many threads share a row follows from its typical length alone, so a row's answer never depends on the others.
 """
@@ -12,20 +12,16 @@ from oarlock.backends.cuda.launchers.base import (
     is_real,
     launch,
     operand,
+    power_of_two,
     space,
 )
 from oarlock.backends.cuda.launchers.elementwise import is_integer
-from oarlock.backends.fields import (
-    Axis,
-    Fields,
-    merged_axes,
-    scratch,
-)
-from oarlock.ops.normalization import LayerNorm
-from oarlock.ops.reduction import Reduce, Softmax
+from oarlock.backends.fields import Axis, Fields, merged_axes, scratch
+from oarlock.ops.normalization import AddLayerNorm, LayerNorm
+from oarlock.ops.reduction import Likeliest, Reduce, Softmax
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.graph import Op
-from oarlock.program.layout import Order
+from oarlock.program.layout import Order, row_major
 from oarlock.program.sizes import Size, ceildiv, hint, maximum, product
 from oarlock.program.values import FLOAT32, INT64
 
@@ -46,12 +42,8 @@ def _rows(axes: Sequence[Axis], along: Axis, source: View, output: View) -> tupl
 def _team(axes: Sequence[Axis], along: Axis) -> tuple[int, bool]:
     """How many threads share a row, and whether neighbouring rows lie closer together than a row's own elements."""
     side_by_side = 0 < abs(hint(axes[0].strides[0])) < abs(hint(along.strides[0]))
-    rows_in_a_warp = min(_power_of_two(hint(axes[0].size)), _WARP) if side_by_side else 1
-    return min(_power_of_two(hint(along.size) // _FEWEST_EACH), _BLOCK // rows_in_a_warp), side_by_side
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
+    rows_in_a_warp = min(power_of_two(hint(axes[0].size)), _WARP) if side_by_side else 1
+    return min(power_of_two(hint(along.size) // _FEWEST_EACH), _BLOCK // rows_in_a_warp), side_by_side
 
 
 def _split(source: View, output: View, axes: Sequence[int], order: Order) -> tuple[list[Axis], list[Axis]]:
@@ -96,20 +88,33 @@ def reduce(kernels: Kernels, op: Op, operator: Reduce) -> None:
     launch(kernels, kernel, {**fields, "rows": rows, "part_length": along.size}, threads)
 
 
-def _along(kernels: Kernels, op: Op, axis: int) -> tuple[Fields, Size]:
-    source, output = kernels.read(op.inputs[0]), kernels.write(op.output, fit="pitched")
+def _along(source: View, output: View, axis: int) -> tuple[Fields, Size]:
     axes, (along,) = _split(source, output, [axis], source.layout.likely_order())
     return _rows(axes, along, source, output)
 
 
 @LAUNCHERS.register(Softmax, when=is_real)
 def softmax(kernels: Kernels, op: Op, operator: Softmax) -> None:
-    launch(kernels, "softmax", *_along(kernels, op, operator.axis), op.output.dtype)
+    source, output = kernels.read(op.inputs[0]), kernels.write(op.output, fit="pitched")
+    launch(kernels, "softmax", *_along(source, output, operator.axis), output.dtype)
 
 
-@LAUNCHERS.register(LayerNorm, when=is_real)
-def layer_norm(kernels: Kernels, op: Op, operator: LayerNorm) -> None:
-    scale, bias = (operand(kernels.read(value)) for value in op.inputs[1:])
-    rows, threads = _along(kernels, op, op.output.rank - 1)
-    fields = {"rows": rows, "scale": scale, "bias": bias, "epsilon": operator.epsilon}
-    launch(kernels, "layer_norm", fields, threads, op.output.dtype)
+@LAUNCHERS.register(Likeliest, when=lambda op: op.inputs[0].dtype in REALS)
+def likeliest(kernels: Kernels, op: Op, operator: Likeliest) -> None:
+    source = kernels.read(op.inputs[0])
+    indices, chances = (kernels.write(value, row_major(value.rank)) for value in op.outputs)
+    rows, threads = _along(source, chances, operator.axis)
+    launch(kernels, "likeliest", {"rows": rows, "indices": indices.address}, threads, source.dtype)
+
+
+@LAUNCHERS.register(LayerNorm, AddLayerNorm, when=is_real)
+def layer_norm(kernels: Kernels, op: Op, operator: LayerNorm | AddLayerNorm) -> None:
+    x, scale, bias, *addend = op.inputs
+    plain = row_major(x.rank)
+    terms = [kernels.read(value, plain).address for value in (x, *addend) if addend]
+    source = kernels.write(op.outputs[1], plain) if addend else kernels.read(x)
+    rows, threads = _along(source, kernels.write(op.outputs[0], fit="pitched"), x.rank - 1)
+    vectors = {"scale": operand(kernels.read(scale)), "bias": operand(kernels.read(bias))}
+    launch(
+        kernels, "layer_norm", {"rows": rows, **vectors, "epsilon": operator.epsilon, "terms": terms}, threads, x.dtype
+    )

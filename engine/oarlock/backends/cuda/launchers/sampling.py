@@ -1,6 +1,16 @@
 """The ops that read a feature map between its pixels."""
 
-from oarlock.backends.cuda.launchers.base import LAUNCHERS, REALS, enumerator, extent, is_real, launch, operand, quads
+from oarlock.backends.cuda.launchers.base import (
+    LAUNCHERS,
+    REALS,
+    enumerator,
+    extent,
+    is_real,
+    launch,
+    operand,
+    quads,
+    shares,
+)
 from oarlock.backends.fields import Fields, image, read_picture, window
 from oarlock.ops.regions import RoiAlign
 from oarlock.ops.sampling import DeformableColumns, GridSample
@@ -13,7 +23,7 @@ def _sample(kernels: Kernels, op: Op, kernel: str, operands: tuple[str, ...], fi
     views = {"maps": read_picture(kernels, op.inputs[0])}
     named = {name: operand(kernels.read(value)) for name, value in zip(operands, op.inputs[1:], strict=False)}
     views["output"] = kernels.write(op.output, fit="pitched")
-    sampling: dict[str, object] = {}
+    sampling: Fields = {"shares": shares(op.output.shape)}
     for side, view in views.items():
         sampling |= {side: image(view), f"{side}_extent": extent(view.shape), f"{side}_channel_stride": view.strides[1]}
     launch(kernels, kernel, {"sampling": sampling, **named, **fields}, quads(op.output.shape), op.output.dtype)
