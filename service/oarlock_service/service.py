@@ -3,9 +3,12 @@
 import sys
 from functools import partial
 
+from prometheus_client import REGISTRY
+
 from oarlock.model import POOL, available_cores, choose_engine, select_backend, set_thread_count
 from oarlock_service.core import metrics
 from oarlock_service.core.budget import Budget
+from oarlock_service.core.cpu_metrics import CpuCollector
 from oarlock_service.core.process import available_memory, tune_allocator
 from oarlock_service.core.repository import Repository
 from oarlock_service.core.request import Core
@@ -42,6 +45,7 @@ class Service:
         self.repository = Repository(catalog, partial(open_servable, settings=settings), settings.keep_versions)
         self.core = Core(self.repository, settings, budget, workers)
         metrics.WORKERS.set(workers)
+        REGISTRY.register(CpuCollector(cores))
         metrics.StateCollector(self.repository, self.core.queue_depth, budget, self.backend)
 
     @property

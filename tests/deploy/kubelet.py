@@ -25,6 +25,16 @@ def command_and_environment(container, replacements):
     return [OARLOCK, *map(local, container["args"])], environment | {"OARLOCK_PORT": "tcp://10.96.0.7:8000"}
 
 
+def mount_config_map(config_map, volume, folder):
+    """A kubelet writes the files to a hidden folder, and links to them."""
+    assert volume["name"] == config_map["metadata"]["name"]
+    for item in volume["items"]:
+        path = Path(item["path"])
+        (folder / "..data" / path).parent.mkdir(parents=True)
+        (folder / "..data" / path).write_text(config_map["data"][item["key"]])
+        (folder / path.parts[0]).symlink_to(Path("..data", path.parts[0]))
+
+
 class Pod:
     def __init__(self, container, port, process, log):
         self.container, self.process, self.log = container, process, log

@@ -10,9 +10,11 @@ from contextlib import ExitStack
 import httpx
 import numpy as np
 import pytest
+from PIL import Image
 
-from tests.deploy.kubelet import API_KEY, command_and_environment, start_pod
+from tests.deploy.kubelet import API_KEY, command_and_environment, mount_config_map, start_pod
 from tests.deploy.tools import pod_of, render
+from tests.pictures.conftest import colour_reader, ink_detector
 from tests.support.server import ROOT, binary_request, wait_until
 
 pytestmark = pytest.mark.slow
@@ -25,9 +27,39 @@ def test_the_server_starts_from_its_claim_and_passes_the_load_test_job(tmp_path)
     with start_pod(server, tmp_path, {"/models": ROOT / "models"}) as pod:
         assert httpx.get(f"{pod.url}/v2/models/shapes").status_code == 401
         assert httpx.get(f"{pod.url}/v2/models/shapes", headers={"X-API-Key": API_KEY}).status_code == 200
-        command, environment = command_and_environment(job, {"http://oarlock:8000": pod.url})
-        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-        assert result.returncode == 0, result.stdout + result.stderr
+        run_job(job, pod)
+
+
+def test_hub_models_and_a_declared_pipeline_read_text_and_pass_the_load_test_job(tmp_path):
+    """The hub is stood in for by its cache."""
+    for name, make, settings in [
+        ("ink", ink_detector, "task: text-detection"),
+        ("colours", colour_reader, "task: text-recognition\ndictionary: [R, B]"),
+    ]:
+        cached, commit = tmp_path / f"cache/huggingface/hub/models--owner--{name}", "a" * 40
+        (make(cached / "snapshots" / commit) / "oarlock.yaml").write_text(settings)
+        (cached / "refs").mkdir()
+        (cached / "refs/main").write_text(commit)
+    pipelines = {"read": {"task": "ocr", "detector": "ink", "recognizer": "colours"}}
+    models = {"hub": ["hf://owner/ink", "hf://owner/colours"], "pipelines": pipelines}
+    objects = render(models=models, extraEnv=[{"name": "HF_HUB_OFFLINE", "value": "1"}])
+    (server,), (job,) = (pod_of(objects[kind])["containers"] for kind in ("Deployment", "Job"))
+    (volume,) = (each["configMap"] for each in pod_of(objects["Deployment"])["volumes"] if "configMap" in each)
+    mount_config_map(objects["ConfigMap"], volume, tmp_path / "mount")
+
+    page = np.full((96, 320, 3), 255, np.uint8)
+    page[32:64, 32:160], page[32:64, 160:288] = (128, 0, 0), (0, 0, 128)
+    Image.fromarray(page).save(tmp_path / "page.png")
+    with start_pod(server, tmp_path, {"/pipelines": tmp_path / "mount"}) as pod:
+        reply = httpx.post(f"{pod.url}/v1/models/read/image", content=(tmp_path / "page.png").read_bytes(), timeout=60)
+        assert [line["text"] for line in reply.json()["results"]] == ["RB"]
+        run_job(job, pod)
+
+
+def run_job(job, pod):
+    command, environment = command_and_environment(job, {"http://oarlock:8000": pod.url})
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_the_serving_runtime_answers_kserves_clients(tmp_path):

@@ -13,4 +13,5 @@ def test_counts_equal_the_servers_own(loadtest):
     assert {"queue", "compute"} <= {stage["name"] for stage in result["stages"]}
     assert result["memory"]["start_mib"] > 10
     assert outcome.level["server_cpu_seconds"] > 0
-    assert result["server_workers"] >= 1
+    assert result["server_workers"] == result["server_cores"] >= 1
+    assert outcome.level["server_cores_awaited"] is not None

@@ -37,7 +37,7 @@ def objectives(result: LoadTestResult, options: LoadTestOptions) -> Iterator[Fin
         yield Finding(topic="objectives", verdict="ok", text=text)
     for level in result.levels:
         if level.missed:
-            text = f"At {level.name}, {' and '.join(level.missed)}."
+            text = f"At {level.name}, {', and '.join(level.missed)}."
             yield Finding(topic="objectives", verdict="note" if best else "missed", text=text)
     if options.max_memory_growth:
         yield _memory_growth(result.memory, options.max_memory_growth)

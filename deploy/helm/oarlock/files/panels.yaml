@@ -23,6 +23,11 @@ panels:
     unit: percentunit
     queries:
       "{{pod}}": rate(oarlock_worker_busy_seconds_total{SERIES}[$__rate_interval]) / oarlock_workers{SERIES}
+  - title: Cores of all replicas
+    unit: short
+    queries:
+      used: sum(rate(process_cpu_seconds_total{SERIES}[$__rate_interval]))
+      waited for: sum(rate(oarlock_cpu_wait_seconds_total{SERIES}[$__rate_interval]))
   - title: Requests in the server
     unit: short
     queries:
