@@ -128,7 +128,7 @@ class Sizing(_Stored):
     values: dict[str, Any]  # for the Helm chart
 
 
-class Finding(_Stored):
+class Conclusion(_Stored):
     topic: str
     verdict: Literal["ok", "note", "warning", "missed"]  # what is missed fails the test
     text: str
@@ -157,7 +157,7 @@ class LoadTestResult(_Stored):
     server_device: str | None = None
     server_lost: bool = False  # it stopped answering, or was restarted, during the last level
     sizing: Sizing | None = None
-    findings: list[Finding] = []
+    findings: list[Conclusion] = []
 
     @property
     def on_gpu(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from oarlock_service.loadtest.result import Finding, LoadLevel, LoadTestResult, Sizing
+from oarlock_service.loadtest.result import Conclusion, LoadLevel, LoadTestResult, Sizing
 from oarlock_service.loadtest.text import counted, ms
 
 UTILISATION = 0.7  # the chart's autoscaling.targetPercent
@@ -37,12 +37,14 @@ def _other_count(level: LoadLevel) -> str | None:
     return None
 
 
-def cpu_findings(result: LoadTestResult) -> Iterator[Finding]:
+def cpu_findings(result: LoadTestResult) -> Iterator[Conclusion]:
     measured = [level for level in result.levels if level.server_cpu_seconds is not None]
     if not measured:
         return
     if reason := next(filter(None, map(_other_count, measured)), None):
-        yield Finding(topic="cpu", verdict="warning", text=f"The server's CPU time is not this test's alone: {reason}.")
+        yield Conclusion(
+            topic="cpu", verdict="warning", text=f"The server's CPU time is not this test's alone: {reason}."
+        )
         return
     starved = [level for level in measured if cores_denied(level, result)]
     for level in starved:
@@ -51,12 +53,12 @@ def cpu_findings(result: LoadTestResult) -> Iterator[Finding]:
             f"{cores_denied(level, result):.2f} more. Other programs, the tester or a CPU limit held it back, "
             "so it can do better than these figures."
         )
-        yield Finding(topic="cpu", verdict="warning", text=text)
+        yield Conclusion(topic="cpu", verdict="warning", text=text)
     if not starved:
         level = max(measured, key=lambda level: (not level.missed, level.throughput))
         full = result.server_cores and (level.server_cores_used or 0) >= FULL_SHARE * result.server_cores
         ending = " It has no CPU to spare, so more load would only wait." if full else ""
-        yield Finding(
+        yield Conclusion(
             topic="cpu", verdict="note", text=f"At {level.name}, the server {_cpu_use(level, result)}.{ending}"
         )
 
@@ -75,9 +77,11 @@ def with_sizing(result: LoadTestResult, target_rate: float) -> LoadTestResult:
     return result.model_copy(update={"sizing": sizing, "findings": [*others, finding]})
 
 
-def _size(result: LoadTestResult, target_rate: float) -> tuple[Sizing | None, Finding]:
+def _size(result: LoadTestResult, target_rate: float) -> tuple[Sizing | None, Conclusion]:
     if obstacle := _obstacle(result):
-        return None, Finding(topic="replicas", verdict="warning", text=f"The replicas cannot be counted: {obstacle}.")
+        return None, Conclusion(
+            topic="replicas", verdict="warning", text=f"The replicas cannot be counted: {obstacle}."
+        )
     level = max((level for level in result.levels if level.met), key=lambda level: _replica_rate(level, result))
     rate, cores = _replica_rate(level, result), _replica_cores(level, result)
     replicas = math.ceil(round(target_rate / (rate * UTILISATION), 6)) + 1
@@ -88,7 +92,7 @@ def _size(result: LoadTestResult, target_rate: float) -> tuple[Sizing | None, Fi
         f"One answers {rate:,.1f} requests/s and is loaded to {UTILISATION:.0%} of that; one more is spare."
     )
     doubt = _doubt(level, result, cores)
-    finding = Finding(topic="replicas", verdict="warning" if doubt else "ok", text=f"{text} {doubt}".strip())
+    finding = Conclusion(topic="replicas", verdict="warning" if doubt else "ok", text=f"{text} {doubt}".strip())
     return Sizing(target_rate=target_rate, replica_rate=round(rate, 3), replicas=replicas, values=values), finding
 
 
