@@ -28,6 +28,10 @@ COPY deploy/cuda${CUDA}.lock ./
 RUN pip --python /opt/oarlock install --no-cache-dir --no-deps --requirement cuda${CUDA}.lock
 
 FROM python AS runtime
+# For PDFs that name a font without embedding it.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends fonts-liberation2 fonts-wqy-microhei \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp oarlock && install -d -o oarlock /cache
 # Mounting a folder on /models replaces the demo.
 COPY models/shapes /models/shapes

@@ -1,10 +1,13 @@
 """Prometheus metrics. docs/metrics.md lists them. No label takes its value from a caller."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, TypeVar, get_args
 
+import psutil
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -37,6 +40,8 @@ WORKER_SECONDS = Counter("oarlock_worker_busy_seconds", "Time that workers have 
 TRANSFERRED_BYTES = Counter("oarlock_transferred_bytes", "Bytes copied between host and device.", ["model"])
 OUT_OF_RANGE = Counter("oarlock_engine_fallbacks", "Requests outside the engine's range, run natively.", ["model"])
 DEVICE_SECONDS = Counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
+CHILDREN: set[int] = set()
+"""The ids of the child processes that live now."""
 
 
 M = TypeVar("M", Counter, Histogram)
@@ -85,6 +90,7 @@ class StateCollector(Collector):
         ]:
             yield _gauge(name, text, "", {(): value})
         yield CounterMetricFamily("oarlock_scope_allocations", "Buffers that the pool has allocated.", pool.allocations)
+        yield from _children()
         yield _gauge("scopes", "Scopes in the pool.", "state", {("leased",): pool.leased, ("idle",): pool.idle})
         arenas = {("host",): pool.host_bytes, ("device",): pool.device_bytes}
         yield _gauge("arena_bytes", "Memory of all scopes' arenas.", "memory", arenas)
@@ -98,6 +104,16 @@ class StateCollector(Collector):
         yield _gauge("model_load_failed", "1 if a version's files failed to load.", "model version", failed)
         times = {(model.name, model.version): model.load_seconds for model in self._repository.servables()}
         yield _gauge("model_load_seconds", "Time taken to load and warm a version.", "model version", times)
+
+
+def _children() -> Iterator[Metric]:
+    resident, seconds = 0, sum(os.times()[2:4])  # of those that have ended
+    for pid in list(CHILDREN):
+        with suppress(psutil.Error, OSError):
+            child = psutil.Process(pid)
+            resident, seconds = resident + child.memory_info().rss, seconds + sum(child.cpu_times()[:2])
+    yield _gauge("children_resident_bytes", "Resident memory of the processes that read files.", "", {(): resident})
+    yield CounterMetricFamily("oarlock_children_cpu_seconds", "CPU time of child processes, ended or not.", seconds)
 
 
 def _gauge(name: str, text: str, labels: str, values: Mapping[Any, float]) -> Metric:

@@ -40,6 +40,8 @@ class Core:
         self.scheduler = Scheduler(workers, limits.max_loop_steps)
         self.pages = asyncio.Semaphore(workers + 1)
         """Pictures wait compressed, and only so many are decoded at once."""
+        self.children = asyncio.Semaphore(max(workers, 4))
+        """For processes that read files. A few slow PDFs leave room for the next."""
         self.parser = asyncio.Semaphore(1)
         """For work that holds the GIL, where more threads would only take it from the event loop more often."""
         self.admitted: defaultdict[str, set[Request]] = defaultdict(set)
