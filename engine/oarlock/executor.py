@@ -41,7 +41,7 @@ Reserve = Callable[[int], object]
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """`shape` has the sizes that the model's file declares, and -1 for open ones. Only its length is binding."""
+    """`shape` has the sizes that the model's file declares, and -1 for open ones. A request must match its rank."""
 
     name: str
     dtype: DType
@@ -203,7 +203,7 @@ class Executor:
                         run = Run(scope, traffic, dict(call.evaluations), observer)
                         started.append(run.start(self.plan, list(map(_dense, call.inputs)), self._only_wait))
                     results = [finish() for finish in started]
-                traffic.synchronize()  # A kernel may have a complaint.
+                traffic.synchronize()  # It raises if a GPU kernel met bad data.
                 computed = time.perf_counter()
                 outputs = [self._copy_out(*each, scope, reserve) for each in zip(results, calls, strict=True)]
             except MemoryError:
@@ -222,7 +222,7 @@ class Executor:
         return stream
 
     def _copy_out(self, results: list[Any], call: Call, scope: Scope, reserve: Reserve | None) -> dict[str, Array]:
-        """The scope is about to serve someone else. The copies are counted before they are made."""
+        """Copy the outputs out of the scope, which the next run reuses. They are counted first."""
         for spec, result in zip(self.outputs, results, strict=True):
             if not isinstance(result, np.ndarray):
                 raise ModelError(f"output {spec.name!r} is a list of tensors; stack or concatenate it before exporting")
@@ -236,7 +236,7 @@ class Executor:
     def _example_shapes(self) -> dict[str, tuple[int, ...]]:
         sizes = example_sizes(self._checks, self._axes) or {}
         shapes = self._shapes({symbol: symbol.hint for axes in self._axes for symbol in axes} | sizes)
-        # One sequence has two offsets.
+        # LoD offsets for one sequence are its start and its end, so there are at least two.
         return {name: (max(math.prod(shape), 2),) if name.endswith(".lod") else shape for name, shape in shapes.items()}
 
     def _shapes(self, sizes: Mapping[Symbol, int]) -> dict[str, tuple[int, ...]]:

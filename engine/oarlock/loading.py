@@ -62,7 +62,7 @@ def load_executor(
         may_stack = rows_are_independent(edited)
         if engine == "native":
             edited = optimize(edited, backend)
-            del program  # Unless it is doubted, the weights from before the passes go with it.
+            del program  # This frees the weights that the passes replaced, unless `doubted` needs them.
             executor = Executor(edited, backend, threads, base.weights if base else None, consume=not doubted)
         else:
             from oarlock.subgraphs.executor import EngineExecutor, build_engines
@@ -108,7 +108,7 @@ def load_program(folder: Path, reports: list[PassReport] | None = None, config: 
 
 
 def optimize(program: Program, backend: Backend, reports: list[PassReport] | None = None) -> Program:
-    """The passes after the required ones. A backend without kernels gets none, so that it can judge the others."""
+    """The passes after the required ones. The reference backend gets none, so that tests can check them against it."""
     if (launchers := backend.launchers) is None:
         return program
 

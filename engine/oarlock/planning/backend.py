@@ -9,7 +9,7 @@ from oarlock.runtime.stream import Guest, Stream
 
 
 class Backend:
-    """As it stands, a backend without kernels, on which every op runs its NumPy reference."""
+    """The base class has no kernels, so every op runs its NumPy reference."""
 
     name: str
     description: str
@@ -24,9 +24,9 @@ class Backend:
     allocators: Mapping[Space, Allocator] = {Space.HOST: HOST_ALLOCATOR}
     launchers: Launchers | None = None
     host: "Backend | None" = None
-    """For a device: the backend whose kernels run what its own do not."""
+    """For a GPU: the CPU's backend, which runs the ops that are not placed on the GPU."""
     takes_small_work = True
-    """Whether the device also gets the work that its host would finish sooner."""
+    """If false, work that the CPU would finish sooner than the GPU is placed on the CPU."""
     chip: object = None
     """What its launchers need to know of the device."""
     passes: Sequence[Pass] = ()

@@ -14,12 +14,12 @@ _BYTES_BETWEEN_RETURNS = 8 << 20
 
 
 class Consumer:
-    """It ruins the program, and any other that shares its constants. Only the one who read them may use it."""
+    """Empties constants in place, so no other program may share them, and this one cannot be planned again."""
 
     def __init__(self, body: Block) -> None:
         ops = list(body.walk())
         self._readers = Counter(value for op in ops for value in op.inputs)
-        # A view is stored only when something reads it, and the rest are read while a request runs.
+        # An alias reads its input later, when it is itself read. Results and dynamic ops' inputs are read at run time.
         self._kept = {*body.results, *(value for op in ops for block in op.blocks for value in block.results)}
         self._kept.update(
             value for op in ops if is_dynamic(op) or isinstance(op.operator, Alias) for value in op.inputs

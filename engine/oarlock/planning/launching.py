@@ -73,7 +73,7 @@ class View:
 
 
 class Kernels(Protocol):
-    """The segment being planned. All addresses are in the memory that the backend computes in."""
+    """The segment being planned. All addresses are on the side, host or device, where the op runs."""
 
     status: Address
     """The `status_address` of whichever stream runs the segment."""
@@ -81,7 +81,7 @@ class Kernels(Protocol):
     """The backend's `chip`."""
 
     def read(self, value: Value, order: Order | None = None, fit: Fit = "dense") -> View:
-        """An input as it lies or, if an order is given and it does not fit, a copy that does."""
+        """An input with the strides that it has. If those do not fit the order that is given, a copy."""
 
     def write(self, value: Value, order: Order | None = None, fit: Fit = "dense") -> View:
         """Room for an output. A looser fit lets it be written straight into a concatenation."""
@@ -111,7 +111,7 @@ class Kernels(Protocol):
 
 
 Launcher: TypeAlias = Callable[[Kernels, Op, Any], None]
-"""Its last argument is the op's operator."""
+"""Takes the segment, the op and the op's operator."""
 
 
 class Launchers:

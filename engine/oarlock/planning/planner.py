@@ -26,7 +26,7 @@ from oarlock.runtime.plan import DynamicStage, Plan, Segment
 
 
 def plan_program(program: Program, backend: Backend, weights: Weights, *, consume: bool) -> tuple[Plan, Checks]:
-    """The plan, and the guards that the inputs' shapes decide alone, which the plan therefore leaves out."""
+    """The plan, and the guards on the inputs' shapes alone. `prepare` checks those, so the plan does not."""
     body = program.body
     plain, read_on_host = {*body.results}, {*body.results}
     for op in filter(is_dynamic, body.walk()):
@@ -73,7 +73,7 @@ class _Planner:
         return Plan(binder, tuple(stages), block.results, overwritten)
 
     def _arrive(self, values: Sequence[Value]) -> None:
-        """Expect values that no segment makes on their side. If one arrives on the other, the run moves it."""
+        """Record which parameters or dynamic outputs should be on the device. The run moves any that is not."""
         for value in filter(self._shared.on_device.__contains__, values):
             self._shared.exported[value, True] = row_major(value.rank)
 
@@ -118,7 +118,7 @@ class _Planner:
 
 
 def _extent_guards(op: Op) -> list[Guard]:
-    """What the planner's views need, beyond the op's own rule."""
+    """Guards that an op needs only because it is planned as a view."""
     rules = Rules(op.origin)
     if isinstance(op.operator, Expand):
         # An expansion takes no memory, so no budget stops one that would take hours to read.
@@ -134,13 +134,13 @@ def _extent_guards(op: Op) -> list[Guard]:
 
 
 def _dead_after_use(block: Block) -> set[Value]:
-    """Values in memory of their own that one op reads once. A concatenation's memory is also that of its parts."""
+    """Values that their one reader may overwrite. Aliases and concatenations share memory, so they never are."""
     owners = (op for op in block.ops if not isinstance(op.operator, Alias | Concat) and not is_dynamic(op))
     return {value for op in owners for value in op.outputs if block.uses[value] == 1}
 
 
 def _update_chain(block: Block, index: int) -> list[Value]:
-    """The values from a parameter to its result, if updates alone lie between and nothing else can share its memory."""
+    """The values that a step may update in place on the way from a carried parameter to its result, or none."""
     chain, result = [block.parameters[index]], block.results[index]
     for op in block.ops:
         if isinstance(op.operator, Update) and op.inputs[0] is chain[-1] and block.uses[chain[-1]] == 1:

@@ -74,7 +74,7 @@ class SegmentPlanner:
         self.status, self.chip = Address(Buffer(shared.backend.space)), shared.backend.chip
         self._now = 0
         self._label = Label(Origin(), "")
-        """That of the op being planned. It also says on which side the op runs."""
+        """Describes the op being planned, including the side on which it runs."""
 
     def plan(self, exported: Iterable[Value], checks: Checks, carried: Sequence[tuple[Value, Value]] = ()) -> Segment:
         """At its end, each of the `carried` parameters is overwritten with the result that it is paired with."""
@@ -266,7 +266,7 @@ class SegmentPlanner:
         return staging
 
     def _staging(self, value: Value, order: Order) -> View:
-        """The host cannot tell when a transfer is over without waiting, so no two share pinned memory."""
+        """Pinned memory for one transfer. It is never reused in the segment, as that would take a wait."""
         view = self._touch(_new_view(value, Space.STAGING, order))
         view.buffer.first_use, view.buffer.last_use = 0, _FOREVER
         return view
@@ -289,7 +289,7 @@ class SegmentPlanner:
             self._drafts.append(lambda a: HostCopy(a.place(source), a.place(target)))
 
     def _hand_back(self, carried: Sequence[tuple[Value, Value]]) -> None:
-        """The device's copies come first, so that the one wait, for the host's, covers them too."""
+        """Copy results over parameters. Those on the device go first, so that one wait covers everything."""
         self._label = Label(Origin("result", "carried"), "Copy")
         copies = []
         for parameter, result in sorted(carried, key=lambda pair: pair[0] not in self._shared.on_device):
@@ -341,7 +341,7 @@ def _new_view(value: Value, space: Space, order: Order) -> View:
 
 
 def _kept_order(view: View) -> Order:
-    """The order that spares a copy, or a transposing one."""
+    """The order in which the view is dense or nearly so, which makes a copy of it needless or cheap."""
     plain = row_major(len(view.shape))
     return plain if view.layout.is_dense(plain) or 0 in view.strides else view.layout.likely_order()
 

@@ -1,4 +1,4 @@
-"""The root scope: a model's constants, shared read-only by all its runs and counted in the pool's budgets."""
+"""A model's constants, shared read-only by all its runs and counted in the pool's budgets."""
 
 import hashlib
 import weakref

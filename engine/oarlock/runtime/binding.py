@@ -13,7 +13,7 @@ from oarlock.runtime.located import Located, Traffic
 
 @dataclass(frozen=True)
 class Misfit:
-    """A tensor whose type is not the one inferred. It may be handed on, but computed with only if `adapted`."""
+    """A tensor whose type is not the one inferred. It may be passed along, but an op can only use `adapted`."""
 
     original: Any
     adapted: Located | None
@@ -47,7 +47,7 @@ class Binder:
         self._expected = Evaluator(size for value in values for size in value.shape)
 
     def bind(self, tensors: Sequence[Any], held: dict[Value, Any], sizes: dict[Symbol, int], traffic: Traffic) -> None:
-        """Kernels trust the inferred types, so nothing reaches them that has not been compared with its type here."""
+        """Kernels trust the inferred types, so each tensor is compared with its type here first."""
         adapted = [_adapt(tensor, value.type, traffic) for tensor, value in zip(tensors, self.values, strict=True)]
         for index, axis, symbol in self._reads:
             sizes[symbol] = 0 if adapted[index] is None else adapted[index].shape[axis]

@@ -1,4 +1,4 @@
-"""Where a loop's carried values live from one step to the next. None of them changes sides for the loop's sake."""
+"""Where a loop's carried values live from one step to the next, on the host or on the device."""
 
 from collections.abc import Mapping
 from typing import Any

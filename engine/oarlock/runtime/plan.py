@@ -30,7 +30,7 @@ class Records:
     address_holes: Array
     address_bases: Array
     size_count: int
-    """How many of the table's first entries the holes draw on."""
+    """Only this many of the table's first entries fill holes."""
 
     def filled(self, table: Sequence[int], bases: Sequence[Region]) -> Array:
         if not self.template.size:
@@ -55,9 +55,9 @@ class Sized:
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """Its bases are, in order: a region of each allocator's arena, the imports, the stream's status, and constants.
+    """Addresses count from bases. These are, in order: a region of each allocator's arena, the imports, the stream's
+    status, and constants. The table of sizes starts with those regions' sizes.
 
-    Its table of sizes starts with those arenas' sizes.
     Imports and exports are pairs of a value and whether it is on the device. `appends` are the imports that it
     extends in place, each with the position in the table of its size afterwards.
     """

@@ -107,7 +107,7 @@ class ScopePool:
             yield scope
         except BusyError:
             demand = scope.demand()
-            scope.free()  # Room left over from earlier runs may be what was in the way.
+            scope.free()  # Its arenas may be larger than this run needs, and so have used up the budget.
             self.check_fits(demand)
             raise
         finally:
@@ -167,7 +167,7 @@ class ScopePool:
             return PoolStats(len(self._leased), len(self._idle), steps, self._allocations, *arenas, *reserved)
 
     def survive_forks(self) -> None:
-        """A child has none of its parent's threads, so it takes back their scopes and never waits for their lock."""
+        """A forked child has none of its parent's other threads, so it takes back their scopes and makes new locks."""
 
         def in_child() -> None:
             self._changed, self._growing, self._trimmer = threading.Condition(), threading.Lock(), None
@@ -229,7 +229,7 @@ class ScopePool:
                 if scope.arenas[allocator].capacity < size:
                     scope.arenas[allocator].resize(size)
         except BusyError:
-            # The scope's own other arenas may be what is in the way.
+            # The scope's other arenas may be larger than needed, so start from nothing.
             scope.free()
             for allocator, size in needs.items():
                 scope.arenas[allocator].resize(size)

@@ -147,7 +147,7 @@ class Run:
             raise type(error)(f"{stage.origin}: {error}") from None
         if self._observer:
             self._observer(Label(stage.origin, type(operator).__name__), time.perf_counter() - start)
-        # What an array holds has the type it was written with, whatever was inferred.
+        # A tensor array's items keep the type that they were written with, even if another was inferred.
         as_stored = isinstance(operator, ArrayRead | ArrayJoin)
         pairs = zip(results if isinstance(results, tuple | list) else [results], stage.outputs.values, strict=True)
         return [

@@ -70,7 +70,7 @@ class Arena:
 
 
 class Arenas(dict[Allocator, Arena]):
-    """An arena for each kind of memory. The pinned one is the transfer scope of whatever runs in these."""
+    """An arena for each kind of memory. The pinned one stages transfers to and from the device."""
 
     def __init__(self, budget: Budget) -> None:
         super().__init__()

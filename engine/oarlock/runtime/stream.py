@@ -11,10 +11,10 @@ class Stream:
     """A queue of work. It belongs to a scope, so one thread uses it at a time, but any thread may."""
 
     status_address: int = 0
-    """A word in which kernels that cannot return a status leave one."""
+    """Where GPU kernels, which cannot return a status, write one."""
 
     control: Control
-    """The current run's."""
+    """The deadline and cancellation of the run that is using it."""
 
     def begin(self, threads: int | None, control: Control) -> None:
         """A run starts on the calling thread. `threads` caps its share of the kernel pool."""
@@ -34,14 +34,14 @@ class Stream:
         raise NotImplementedError
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
-        """Within the device."""
+        """Copy from one place on the device to another."""
         raise NotImplementedError
 
     def synchronize(self) -> None:
         """Wait for everything enqueued."""
 
     def end(self) -> float:
-        """The run is over, well or not. Leave nothing in flight, and return the device's time in seconds."""
+        """Called after every run, failed or not. Wait for what is in flight, and return the device's time in seconds."""
         return 0.0
 
 
@@ -55,7 +55,7 @@ Function: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor], Stream], Non
 
 
 class Guest:
-    """Where another engine works: a device's number and a stream of its own. On the host, neither means anything."""
+    """Where another engine works: a device's number and a stream of its own. On the CPU, both are unused."""
 
     device: int = 0
     stream: int = 0

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from oarlock import BusyError, TooLargeError
-from oarlock.model import POOL
-from oarlock_service.core.process import return_free_memory
+from oarlock.model import POOL, return_free_memory
 from oarlock_service.sizes import format_size
 
 # Bodies and replies stay as long as their clients like, so they get only shares of the room, and runs keep the rest.

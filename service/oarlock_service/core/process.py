@@ -36,8 +36,3 @@ def tune_allocator() -> None:
         _LIBC.mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
         _LIBC.mallopt(_M_ARENA_MAX, 1)
-
-
-def return_free_memory() -> None:
-    if hasattr(_LIBC, "malloc_trim"):
-        _LIBC.malloc_trim(0)

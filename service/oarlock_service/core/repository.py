@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
 from oarlock import BusyError, ModelError, OarlockError, TooLargeError
-from oarlock.model import POOL
-from oarlock_service.core.process import return_free_memory
+from oarlock.model import POOL, return_free_memory
 from oarlock_service.core.servable import Servable
 from oarlock_service.core.sources import Catalog, Source
 from oarlock_service.errors import NotFoundError, UnavailableError, quote
