@@ -4,7 +4,7 @@ import math
 import operator
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -190,12 +190,13 @@ class Executor:
         for allocator, size in (need for call in calls for need in call.needs.items()):
             combine = max if allocator.space is Space.DEVICE else operator.add
             needs[allocator] = combine(needs.get(allocator, 0), size)
-        with POOL.lease(needs, control) as scope:
+        with POOL.lease(needs, control) as scope, ExitStack() as reservations:
             start = time.perf_counter()
             streams = [self._stream(scope, each, control) for each in (self.backend, self.backend.host) if each]
             traffic = Traffic(streams[0], streams[-1], self.backend.allocators)
             try:
-                with metered(scope) if self._runs_references else nullcontext(), np.errstate(all="ignore"):
+                meter = metered(scope, reservations) if self._runs_references else nullcontext()
+                with meter, np.errstate(all="ignore"):
                     started: list[Callable[[], list[Any]]] = []
                     for call in calls:
                         if started:

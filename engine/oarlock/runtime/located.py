@@ -83,6 +83,8 @@ class Traffic:
 
     def fetch(self, tensors: Iterable[object]) -> None:
         """Bring down those that are only on the device, with one wait for all of them."""
+        if self.stream is self.host_stream:
+            return
         missing = [each for each in tensors if isinstance(each, Located) and each.host is None]
         for tensor in dict.fromkeys(missing):
             assert tensor.device is not None

@@ -23,8 +23,8 @@ _Grant = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
 
 @contextmanager
-def metered(scope: Scope) -> Iterator[None]:
-    """The most that this thread's arrays take at once stays reserved until the block ends."""
+def metered(scope: Scope, reservations: ExitStack) -> Iterator[None]:
+    """The most that this thread's arrays take at once in the block stays reserved until `reservations` closes."""
     refusals: list[OarlockError] = []
 
     def grant(lacking: int) -> int:
@@ -39,18 +39,17 @@ def metered(scope: Scope) -> Iterator[None]:
 
     set_handler, handler = _numpy_hook()
     callback = _Grant(grant)
-    with ExitStack() as reservations:
-        library().oarlock_start_meter(callback, ctypes.c_int64(_UNCOUNTED_BYTES))
-        previous = set_handler(handler)
-        try:
-            yield
-        except MemoryError:
-            if refusals:
-                raise refusals.pop() from None
-            raise
-        finally:
-            set_handler(previous)
-            library().oarlock_start_meter(None, ctypes.c_int64(0))
+    library().oarlock_start_meter(callback, ctypes.c_int64(_UNCOUNTED_BYTES))
+    previous = set_handler(handler)
+    try:
+        yield
+    except MemoryError:
+        if refusals:
+            raise refusals.pop() from None
+        raise
+    finally:
+        set_handler(previous)
+        library().oarlock_start_meter(None, ctypes.c_int64(0))
 
 
 @cache

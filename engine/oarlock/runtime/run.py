@@ -40,6 +40,7 @@ class Run:
 
     def start(self, plan: Plan, inputs: Sequence[Array], wait: int | None) -> Callable[[], list[Any]]:
         """Run the first segment up to the step at `wait`, if there is one. Return the function that runs the rest."""
+        self._control.check()
         self._bind(plan.parameters, [Located.of(each, self._arenas) for each in inputs])
         if wait is None:
             return lambda: self._on_host(self._stages(plan, plan.stages))
@@ -70,7 +71,6 @@ class Run:
         return [original(self._held(value)) for value in plan.results]
 
     def _bind(self, binder: Binder, tensors: Sequence[Any]) -> None:
-        self._control.check()
         binder.bind(tensors, self._tensors, self.sizes, self._traffic)
 
     def _held(self, value: Value) -> Any:

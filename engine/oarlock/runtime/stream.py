@@ -41,7 +41,7 @@ class Stream:
         """Wait for everything enqueued."""
 
     def end(self) -> float:
-        """Called after every run, failed or not. Wait for what is in flight, and return the device's time in seconds."""
+        """Ends every run, failed or not. Wait for what is in flight, and return the device's time in seconds."""
         return 0.0
 
 
