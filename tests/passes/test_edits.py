@@ -78,7 +78,7 @@ def test_a_maps_levels_give_its_mask_and_its_probabilities(load):
     maps = np.concatenate([near, rng.random(115)]).astype(np.float32).reshape(1, 2, 6, 10)
     levels = model.edited(edits.threshold_map).run({"x": maps, "threshold": [threshold]})["levels"]
     assert levels.dtype == np.int16 and ((levels > 0) == (maps[:, 0] > threshold)).all()
-    np.testing.assert_allclose(threshold + (levels - 0.5) / edits.LEVELS, maps[:, 0], atol=2e-5)
+    np.testing.assert_allclose(edits.probability_of(levels, threshold), maps[:, 0], atol=2e-5)
 
 
 def test_a_segmenters_scores_come_back_only_for_a_map_that_will_be_resized(load):
@@ -120,7 +120,8 @@ def test_filtering_candidates_keeps_the_detections_above_the_threshold(load, kin
 def test_an_output_of_another_kind_is_left(load, edit):
     program = ProgramBuilder()
     model = load(program, program.op("relu", program.input("x", [-1, 4])))
-    assert model.edited(edit).outputs == model.outputs
+    edited = model.edited(edit)
+    assert (edited.inputs, edited.outputs) == (model.inputs, model.outputs)
 
 
 def heavy_network():

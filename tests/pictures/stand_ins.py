@@ -1,13 +1,18 @@
 """Tasks whose model is a Python function, for testing the processing around a model."""
 
 import asyncio
+from contextlib import closing
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from oarlock import ModelError
-from oarlock.model import Outcome, read_config
+from oarlock.executor import Executor
+from oarlock.model import Outcome, edits, read_config, select_backend
+from oarlock.passes.pipeline import run_passes
+from oarlock.program.builder import Builder
+from oarlock.program.graph import Program
 from oarlock_service.core.budget import Budget
 from oarlock_service.core.request import Core, Request
 from oarlock_service.core.sources import Source
@@ -26,18 +31,47 @@ IMAGE = Input("image", (-1, 3, -1, -1))
 WITH_SIZES = (Input("im_shape"), IMAGE, Input("scale_factor"))
 
 
+def run_edited(specs, feeds, listed):
+    """What edits make of a program that only hands its inputs on."""
+    builder = Builder()
+    values = [builder.input(each.name, each.dtype, each.shape) for each in specs]
+    program = run_passes(Program(builder.finish(values), tuple(each.name for each in specs)), listed)
+    with closing(Executor(program, select_backend("reference"))) as executor:
+        return executor.execute(executor.prepare({each.name: feeds[each.name] for each in executor.inputs})).outputs
+
+
 class FunctionModel:
+    """A task's real edits run before and after the function."""
+
     outputs = (Input("y", (-1,)),)
     rows_are_independent = False
 
-    def __init__(self, function, inputs):
-        self._function, self.inputs = function, inputs
+    def __init__(self, function, inputs, listed=()):
+        self._function, self._own = function, inputs
+        self._first = [edit for edit in listed if isinstance(edit, edits.TakePixels)]
+        self._last = [edit for edit in listed if edit not in self._first]
+        added = ["window" for edit in self._first if edit.fill]
+        added += [
+            "size" if edit is edits.choose_classes else "threshold"
+            for edit in self._last
+            if edit is not edits.read_characters
+        ]
+        self.inputs = (*inputs, *map(Input, added))
+
+    def edited(self, *listed):
+        return FunctionModel(self._function, self._own, listed)
+
+    def tensors(self, feeds):
+        """What the function gets."""
+        return run_edited(self._own, feeds, self._first)
 
     def prepare(self, feeds):
         return SimpleNamespace(feeds=feeds, host_bytes=0, output_bytes=0)
 
     def execute(self, call, *_, **__):
-        return Outcome(dict(enumerate(self._function(call.feeds))), 0, 0, 0, 0)
+        outputs = {f"y{index}": each for index, each in enumerate(self._function(self.tensors(call.feeds)))}
+        specs = [Input(name, each.shape, each.dtype) for name, each in outputs.items()]
+        return Outcome(run_edited(specs, call.feeds | outputs, self._last), 0, 0, 0, 0)
 
 
 def task_of(folder, files, model=None, inputs=(IMAGE,)):

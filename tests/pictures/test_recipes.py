@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,8 @@ ORANGE = np.full((300, 500, 3), (255, 102, 0), np.uint8)
 
 
 def tensor(folder, files, pixels=ORANGE, image=IMAGE):
-    return task_of(folder, files, None, [image]).prepare(pixels)[0]["image"]
+    task = task_of(folder, files, None, [image])
+    return task.model.model.tensors(task.inputs_for(pixels)[0])["image"]
 
 
 def test_a_model_that_nothing_describes_has_no_recipe(tmp_path):
@@ -76,6 +79,34 @@ def test_every_recipe_takes_a_sliver_in_bounded_memory(tmp_path, title, size):
     image = tensor(tmp_path, {CASES[title].file_name: CASES[title].sidecar()}, np.zeros((*size, 3), np.uint8))
     assert min(image.shape[2:]) >= 32
     assert image.nbytes < 30e6
+
+
+@pytest.mark.parametrize("shape", [(-1, 3, -1, -1), (-1, 1, -1, -1), (-1, -1, -1, 3)])
+@pytest.mark.parametrize(
+    ("steps", "as_bytes"),
+    [
+        ("{type: NormalizeImage}, {type: PadStride, stride: 32}", True),
+        (
+            "{type: Pad, size: [64, 80], fill_value: 114}, {type: NormalizeImage}, {type: PadStride, stride: 32}",
+            True,
+        ),
+        ("{type: Pad, size: [64, 80], fill_value: [127.5, 9, 0]}, {type: NormalizeImage}", True),
+        ("{type: NormalizeImage}, {type: Pad, size: [64, 80], fill_value: [1, 2, 3]}", True),
+        (
+            "{type: Pad, size: [64, 80], fill_value: 127.5}, {type: NormalizeImage}, {type: PadStride, stride: 32}",
+            False,
+        ),
+        ("{type: NormalizeImage}, {type: Resize, target_size: [64, 80]}", False),
+    ],
+)
+def test_a_picture_goes_as_bytes_wherever_the_model_gets_the_same_floats(tmp_path, steps, as_bytes, shape):
+    pixels = np.random.default_rng(0).integers(256, size=(37, 51, 3), dtype=np.uint8)
+    files, image = {"infer_cfg.yml": f"Preprocess: [{steps}]", "oarlock.yaml": "channels: bgr"}, Input("image", shape)
+    task = task_of(tmp_path, files, None, [image])
+    assert (task.inputs_for(pixels)[0]["image"].dtype == np.uint8) == as_bytes
+    floats = replace(task, sends_bytes=False).prepare(pixels)[0]["image"]
+    # Grey is rounded to a byte.
+    np.testing.assert_allclose(tensor(tmp_path, files, pixels, image), floats, atol=0.01 if 1 in shape else 1e-5)
 
 
 @pytest.mark.parametrize(

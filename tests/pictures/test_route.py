@@ -98,7 +98,7 @@ def test_a_url_is_never_fetched(server):
             listener.accept()
 
 
-@pytest.mark.parametrize(("side", "cause"), [(5000, "--max-pixels"), (4400, "--memory-limit")])
+@pytest.mark.parametrize(("side", "cause"), [(5000, "--max-pixels"), (4400, "of host memory")])
 def test_a_picture_past_a_limit_gets_413_and_leaves_nothing_behind(server, side, cause):
     reply = post(server, "shapes", saved(Image.new("1", (side, side))))
     assert (reply.status_code, cause in reply.text) == (413, True)
@@ -199,9 +199,10 @@ def test_pictures_wait_in_the_bounded_queue_and_leave_it_with_their_client(tmp_p
         assert (running.result().status_code, len(script.events())) == (200, 1)
 
 
-def test_the_demo_server_loads_no_picture_library_before_its_first_picture():
+def test_the_demo_server_loads_no_picture_library_before_a_picture_needs_it():
     with Server() as server, open(f"/proc/{server.process.pid}/maps") as maps:  # noqa: PTH123
         assert "cv2" not in maps.read()
         assert len(post(server, "shapes", SAMPLE).json()["results"]) == 3
+        assert post(server, "shapes", saved(Image.new("RGB", (64, 64))), max_side=32).status_code == 200  # A resize.
         maps.seek(0)
         assert "cv2" in maps.read()

@@ -50,6 +50,8 @@ class Script:
 
 
 class _Executor:
+    overlaps_calls = False
+
     def __init__(self, folder, backend, *_, **__):
         self._folder, self._backend = Path(folder), backend
         self._pause("load")

@@ -1,7 +1,7 @@
 """A task's first and last steps, as edits of a model's program, so that little crosses to a device and back.
 
 An edit is a pass that changes what the program takes or gives. One that does not find the kind of output that it is
-for changes no output, and its task can then say what the model gave instead.
+for changes nothing, and its task then gets the model's own outputs.
 """
 
 from dataclasses import dataclass, replace
@@ -21,9 +21,7 @@ from oarlock.program.graph import Block, Origin, Program
 from oarlock.program.sizes import all_of, equal, hint, select
 from oarlock.program.values import FLOAT32, INT32, INT64, Type, Value, constant
 
-LEVELS = 32767
-"""The steps into which `threshold_map` divides a probability."""
-
+_LEVELS = 32767
 _UINT8 = np.dtype("uint8")
 _ROUNDING = 1e-3  # How far above 1 a probability may come out.
 
@@ -89,18 +87,28 @@ def read_characters(program: Program) -> Program:
 def threshold_map(program: Program) -> Program:
     """Probabilities [N, C, H, W] become the first channel's "levels", int16 [N, H, W], above the input "threshold" [N].
 
-    A level is (probability - threshold) * LEVELS, rounded up. So it is positive just where the probability passes the
+    A level is (probability - threshold) * 32767, rounded up. So it is positive just where the probability passes the
     threshold, and a region's mean level gives its mean probability to within 2e-5, in half of the bytes.
     """
     builder = _builder("the map's threshold")
     threshold = builder.input("threshold", FLOAT32, [-1])
     if not (maps := _first_output(program, builder, rank=4)):
-        return replace(program, body=_with(program.body, builder))
+        return program
     first = maps if maps.shape[1] == 1 else builder.emit(Slice(1, 0, 1), maps)
     x = builder.emit(Binary("sub"), first, builder.emit(Reshape((maps.shape[0], 1, 1, 1)), threshold))
-    for operator in (Unary("affine", LEVELS), Unary("clip", -LEVELS, LEVELS), Unary("ceil"), Cast(np.dtype("int16"))):
+    for operator in (
+        Unary("affine", _LEVELS),
+        Unary("clip", -_LEVELS, _LEVELS),
+        Unary("ceil"),
+        Cast(np.dtype("int16")),
+    ):
         x = builder.emit(operator, x)
     return _giving(program, builder, levels=builder.emit(Squeeze((1,)), x))
+
+
+def probability_of(level: float, threshold: float) -> float:
+    """Undoes `threshold_map`, for a level or a mean of levels."""
+    return threshold + (level - 0.5) / _LEVELS
 
 
 def choose_classes(program: Program) -> Program:
@@ -112,7 +120,7 @@ def choose_classes(program: Program) -> Program:
     builder = _builder("the best classes")
     size = builder.input("size", INT64, [2])
     if not (scores := _first_output(program, builder, rank=4)) or hint(scores.shape[1]) == 1:
-        return replace(program, body=_with(program.body, builder))
+        return program
     classes, _ = builder.emit_all(Likeliest(1), scores)
     if isinstance(count := scores.shape[1], int) and count <= 256:
         classes = builder.emit(Cast(_UINT8), classes)
@@ -132,10 +140,10 @@ def keep_candidates(program: Program) -> Program:
     threshold = builder.input("threshold", FLOAT32, [1])
     nms = next((op for op in reversed(body.ops) if isinstance(op.operator, Detections)), None)
     if nms is None or [value.dtype for value in nms.inputs] != [FLOAT32, FLOAT32]:
-        return replace(program, body=_with(body, builder))
+        return program
     rows, places, counts = nms.outputs
     if body.uses[places] or any(body.uses[value] > body.results.count(value) for value in (rows, counts)):
-        return replace(program, body=_with(body, builder))
+        return program
     assert isinstance(nms.operator, Detections)
     boxes, scores = nms.inputs
     objects = builder.emit(Slice(1, 1, scores.shape[1]), scores) if nms.operator.background == 0 else scores
@@ -161,7 +169,6 @@ def _first_output(program: Program, builder: Builder, rank: int) -> Value | None
     if (last := program.body.producers.get(value)) and isinstance(last.operator, SqueezeOnes):
         value = squeeze(builder, last.inputs[0], last.operator.axes)
     if value.rank != rank or value.dtype.kind != "f" or value.type.is_array:
-        builder.ops.clear()
         return None
     return value if value.dtype == FLOAT32 else builder.emit(Cast(FLOAT32), value)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from oarlock import InputError, Model
-from oarlock.model import TensorSpec
+from oarlock.model import Pass, TensorSpec
 from oarlock_service.core.sources import Source
 from oarlock_service.core.statistics import Statistics
 
@@ -60,6 +60,12 @@ class ServedModel(Servable):
 
     def as_model(self) -> "ServedModel":
         return self
+
+    def edited(self, edits: Sequence[Pass]) -> "ServedModel":
+        """The model as a task runs it. It shares this one's line and statistics, and closes with it."""
+        served = ServedModel(self.source, self.model.edited(*edits), self.max_batch_size)
+        served.statistics = self.statistics
+        return served
 
     def close(self) -> None:
         self.model.close()

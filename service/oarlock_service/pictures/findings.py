@@ -1,6 +1,7 @@
 """What a task reports, in the pixels of the upright picture."""
 
 import base64
+from collections.abc import Iterable
 from typing import Any, TypedDict
 
 import numpy as np
@@ -47,6 +48,6 @@ def masked(mask: Array) -> Finding:
     }
 
 
-def unexpected(outputs: list[Array], expected: str) -> ModelError:
+def unexpected(outputs: Iterable[Array], expected: str) -> ModelError:
     shapes = ", ".join(str(list(output.shape)) for output in outputs)
     return ModelError(f"the task needs {expected}, but the model's outputs have the shapes {shapes}")

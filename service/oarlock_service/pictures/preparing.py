@@ -62,7 +62,9 @@ def apply_steps(listed: Sequence[Step], pixels: Array, placement: Placement) -> 
                 pixels = np.pad(pixels, [(0, new_height - height), (0, new_width - width), (0, 0)], "edge")
             case Pad(fill=tuple(fill)):
                 offset = left, top = ((new_width - width) // 2, (new_height - height) // 2) if step.centred else (0, 0)
-                padded = _planar(new_height, new_width, channels)
+                stays_bytes = pixels.dtype == np.uint8 and are_bytes(fill)
+                shape = new_height, new_width, channels
+                padded = np.empty(shape, np.uint8) if stays_bytes else _planar(*shape)
                 padded[...] = fill[:channels]
                 padded[top : top + height, left : left + width] = pixels
                 pixels = padded
@@ -80,6 +82,10 @@ def apply_steps(listed: Sequence[Step], pixels: Array, placement: Placement) -> 
         pixels = np.atleast_3d(pixels)  # OpenCV drops the axis of a single channel
         placement = placement.then(size, scale, offset)
     return pixels, placement
+
+
+def are_bytes(numbers: Sequence[float]) -> bool:
+    return all(number in range(256) for number in numbers)
 
 
 def _resize(pixels: Array, step: Resize, size: tuple[int, int], scale: tuple[float, float]) -> Array:

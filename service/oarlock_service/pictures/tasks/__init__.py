@@ -44,7 +44,7 @@ def open_task(model: ServedModel, name: str, values: Mapping[str, object], refus
             values[name] = key.from_lines(_read_lines(model.source.folder, file, refusal))
     task = task.with_keys(values, refusal)
     task.check()
-    return task
+    return task.in_program()
 
 
 def _from_sidecar(model: ServedModel, name: str) -> Task | None:

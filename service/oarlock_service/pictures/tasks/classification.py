@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from oarlock.model import Section
+from oarlock_service.core.jobs import Tensors
 from oarlock_service.keys import NUMERIC, Key, Side, Threshold
 from oarlock_service.pictures.findings import Array, Finding, as_score, unexpected
 from oarlock_service.pictures.preparing import Placement
@@ -44,10 +45,11 @@ class Classification(Task):
     def geometry(self) -> Geometry:
         return shrunk(self.steps, self.max_side), self.final_steps
 
-    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
-        if outputs[0].ndim < 2 or outputs[0].size != outputs[0].shape[1]:
-            raise unexpected(outputs, "one score for each class")
-        scores = probabilities(outputs[0].ravel())
+    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
+        first = next(iter(outputs.values()))
+        if first.ndim < 2 or first.size != first.shape[1]:
+            raise unexpected(outputs.values(), "one score for each class")
+        scores = _probabilities(first.ravel())
         ranked = np.argsort(-scores, kind="stable")[: self.top_k or None].tolist()
         return [
             {**label_of(self.labels, class_id), "score": as_score(scores[class_id])}
@@ -56,7 +58,7 @@ class Classification(Task):
         ]
 
 
-def probabilities(scores: Array) -> Array:
+def _probabilities(scores: Array) -> Array:
     """Along the last axis. A program that was exported without its softmax gives scores outside 0 to 1."""
     if scores.min() >= 0 and scores.max() <= 1.001:
         return scores

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from oarlock.model import Section
+from oarlock.model import Section, edits
+from oarlock_service.core.jobs import Tensors
 from oarlock_service.keys import Side, Threshold
 from oarlock_service.pictures.findings import Array, Finding, as_score, masked, outlined, unexpected
 from oarlock_service.pictures.opencv import cv2
@@ -25,6 +26,7 @@ _COLUMNS = (6, 7, 8, _ROTATED)  # layout models add a reading order after the bo
 @dataclass(frozen=True, kw_only=True)
 class Detection(Task):
     name = "detection"
+    last_steps = (edits.keep_candidates,)
 
     max_side: Side = 0
     labels: Labels = ()
@@ -47,15 +49,20 @@ class Detection(Task):
     def geometry(self) -> Geometry:
         return without_slivers(shrunk(self.steps, self.max_side), self.final_steps)
 
-    def bytes_to_interpret(self, outputs: list[Array], placement: Placement) -> int:
-        """One mask at a time: at the model's size, at the picture's, and as a PNG."""
-        return max((each[:1].size + 2 * math.prod(placement.picture) for each in outputs if each.ndim == 3), default=0)
+    def settings_as_inputs(self, placement: Placement) -> Tensors:
+        return {"threshold": np.array([self.threshold], np.float32)}
 
-    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
-        rows = next((output for output in outputs if output.ndim == 2 and output.shape[1] in _COLUMNS), None)
-        masks = next((output for output in outputs if output.ndim == 3 and output.dtype.kind in "iub"), None)
+    def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
+        """One mask at a time: at the model's size, at the picture's, and as a PNG."""
+        masks = (each for each in outputs.values() if each.ndim == 3)
+        return max((each[:1].size + 2 * math.prod(placement.picture) for each in masks), default=0)
+
+    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
+        given = list(outputs.values())
+        rows = next((output for output in given if output.ndim == 2 and output.shape[1] in _COLUMNS), None)
+        masks = next((output for output in given if output.ndim == 3 and output.dtype.kind in "iub"), None)
         if rows is None:
-            rows = _rows_without_boxes(outputs, masks)
+            rows = _rows_without_boxes(given, masks)
         if masks is not None and len(masks) != len(rows):
             masks = None
         # A class of -1 marks a placeholder in a picture without objects.

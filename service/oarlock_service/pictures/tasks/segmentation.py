@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from oarlock.model import Section
+from oarlock.model import Section, edits
+from oarlock_service.core.jobs import Tensors
 from oarlock_service.keys import Side
 from oarlock_service.pictures.findings import Array, Finding, masked, unexpected
 from oarlock_service.pictures.opencv import cv2
@@ -19,11 +20,13 @@ from oarlock_service.pictures.steps import Geometry
 from oarlock_service.pictures.tasks.task import Labels, Task, label_of
 
 _BYTES_PER_PIXEL = 14  # the classes, two planes of scores and two masks
+_BYTES_PER_MAP_PIXEL = 17  # a mask, and the copies of up to 8 bytes that finding the classes makes
 
 
 @dataclass(frozen=True, kw_only=True)
 class Segmentation(Task):
     name = "segmentation"
+    last_steps = (edits.choose_classes,)
 
     mean: Mean = (0.5,)
     std: Std = (0.5,)
@@ -40,24 +43,27 @@ class Segmentation(Task):
     def geometry(self) -> Geometry:
         return without_slivers(shrunk(self.steps, self.max_side), self.final_steps)
 
-    def bytes_to_interpret(self, outputs: list[Array], placement: Placement) -> int:
-        """NumPy's argmax copies the scores, and gives 8 bytes a class number, which `unique` copies too."""
-        return (
-            _BYTES_PER_PIXEL * math.prod(placement.picture) + outputs[0].nbytes + 16 * math.prod(outputs[0].shape[-2:])
-        )
+    def settings_as_inputs(self, placement: Placement) -> Tensors:
+        is_resized = placement.extent != placement.picture
+        return {"size": np.array((0, 0) if is_resized else placement.canvas[::-1], np.int64)}
 
-    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
-        if outputs[0].ndim not in (3, 4):
-            raise unexpected(outputs, "a map of classes or of scores")
-        planes = _without_padding(outputs[0].reshape(-1, *outputs[0].shape[-2:]), placement.onto(outputs[0]))
-        if planes.dtype.kind != "f":
-            present = np.unique(planes[0][planes[0] >= 0]).tolist()
-            classes = cv2.resize(planes[0].astype(np.int32), placement.picture, interpolation=cv2.INTER_NEAREST)
-        elif len(planes) == 1:
+    def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
+        first = next(iter(outputs.values()))
+        return _BYTES_PER_PIXEL * math.prod(placement.picture) + _BYTES_PER_MAP_PIXEL * math.prod(first.shape[-2:])
+
+    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
+        first = next(iter(outputs.values()))
+        if first.ndim not in (3, 4):
+            raise unexpected(outputs.values(), "a map of classes or of scores")
+        planes = _without_padding(first.reshape(-1, *first.shape[-2:]), placement.onto(first))
+        if planes.dtype.kind == "f":
             present, classes = [0, 1], _enlarged(planes[0], placement) > 0.5
         else:
-            present = np.unique(planes.argmax(axis=0)).tolist()
-            classes = _best_class(planes, present, placement)
+            present = np.unique(planes[0][planes[0] >= 0]).tolist()
+            if list(outputs) == ["classes", "scores"] and outputs["scores"].size:
+                classes = _best_class(_without_padding(outputs["scores"][0], placement.onto(first)), present, placement)
+            else:
+                classes = cv2.resize(planes[0].astype(np.int32), placement.picture, interpolation=cv2.INTER_NEAREST)
         found: list[Finding] = [{**label_of(self.labels, each), **masked(classes == each)} for each in present]
         return [finding for finding in found if finding["area"]]
 

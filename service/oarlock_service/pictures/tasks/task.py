@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Self, TypeVar
 
-from oarlock.model import Section
+from oarlock.model import Pass, Section
+from oarlock_service.core.jobs import Tensors
 from oarlock_service.core.request import Request
 from oarlock_service.core.servable import ServedModel
 from oarlock_service.keys import Key, Refusal, keys_of, validated
@@ -27,6 +28,8 @@ class Task(Recipe):
     request's options."""
 
     name: ClassVar[str]
+    last_steps: ClassVar[tuple[Pass, ...]] = ()
+    """The edits with which the program itself makes its outputs small."""
     model: ServedModel
 
     @staticmethod
@@ -37,14 +40,24 @@ class Task(Recipe):
     def following(self, sidecar: Section, file_name: str) -> Self:
         raise NotImplementedError
 
-    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
+    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
         raise NotImplementedError
+
+    def settings_as_inputs(self, placement: Placement) -> Tensors:
+        """What its `last_steps` may take."""
+        return {}
 
     def check(self) -> None:
         """At load: raise ModelError if the settings cannot suit the model."""
 
-    def bytes_to_interpret(self, outputs: list[Array], placement: Placement) -> int:
-        return sum(output.nbytes for output in outputs)
+    def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
+        return sum(output.nbytes for output in outputs.values())
+
+    def in_program(self) -> Self:
+        """At load, once the settings are known: with its first and last steps moved into the model's program."""
+        first = self.taking_pixels()
+        edits: tuple[Pass, ...] = (first, *self.last_steps) if first else self.last_steps
+        return replace(self, model=self.model.edited(edits), sends_bytes=bool(first)) if edits else self
 
     def sized(self, width: int, height: int) -> Self | None:
         """Stretching every picture to this size, in which 0 is a side that is not given. None if that is too little."""
@@ -60,17 +73,22 @@ class Task(Recipe):
             raise refusal("give both width and height")
         return replace(task, **given)
 
+    def inputs_for(self, pixels: Array) -> tuple[Tensors, Placement]:
+        feeds, placement = self.prepare(pixels)
+        feeds |= self.settings_as_inputs(placement)
+        return {tensor.name: feeds[tensor.name] for tensor in self.model.inputs}, placement
+
     async def read(self, request: Request, pixels: Array) -> list[Finding]:
         findings = await self.run(request, pixels, self.interpret)
         # Masks stay until the reply is out, as text and again within its JSON.
         request.keep_output(2 * sum(len(finding.get("mask", "")) for finding in findings))
         return findings
 
-    async def run(self, request: Request, pixels: Array, interpret: Callable[[list[Array], Placement], T]) -> T:
+    async def run(self, request: Request, pixels: Array, interpret: Callable[[Tensors, Placement], T]) -> T:
         with ExitStack() as held:
             held.enter_context(request.hold(self.bytes_to_prepare(pixels.shape[1], pixels.shape[0])))
-            feeds, placement = await request.work("preprocess", self.prepare, pixels)
-            outputs = list((await request.run(self.model, feeds, until=held)).values())
+            feeds, placement = await request.work("preprocess", self.inputs_for, pixels)
+            outputs = await request.run(self.model, feeds, until=held)
             held.enter_context(request.hold(self.bytes_to_interpret(outputs, placement)))
             return await request.work("postprocess", interpret, outputs, placement)
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyclipper  # type: ignore[import-untyped]
 from pydantic import Field
 
-from oarlock.model import Section
+from oarlock.model import Section, edits
+from oarlock_service.core.jobs import Tensors
 from oarlock_service.keys import NUMERIC, Key, Side, Threshold
 from oarlock_service.pictures import steps
 from oarlock_service.pictures.findings import Array, Finding, as_score, outlined, unexpected
@@ -34,6 +35,7 @@ T = TypeVar("T", bound="TextDetection")
 # In the map's pixels. The network marks only the core of a line, which is then widened.
 _THINNEST_CORE = 3
 _THINNEST_LINE = 5
+_BYTES_PER_MAP_PIXEL = 4  # masks: as found, dilated, as OpenCV copies it, and of one line
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Line:
 @dataclass(frozen=True, kw_only=True)
 class TextDetection(Task):
     name = "text-detection"
+    last_steps = (edits.threshold_map,)
 
     channels: Channels = "bgr"
     min_side: Side = 0
@@ -84,17 +87,23 @@ class TextDetection(Task):
             return steps.text_page(self.min_side, self.max_side), self.final_steps
         return without_slivers(self.steps, self.final_steps)
 
-    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
+    def settings_as_inputs(self, placement: Placement) -> Tensors:
+        return {"threshold": np.array([self.pixel_threshold], np.float32)}
+
+    def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
+        return _BYTES_PER_MAP_PIXEL * next(iter(outputs.values())).size
+
+    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
         lines = self.lines(outputs, placement)
         order = reading_order([line.polygon for line in lines])
         return [{"score": as_score(lines[index].score), **outlined(lines[index].polygon)} for index in order]
 
-    def lines(self, outputs: list[Array], placement: Placement) -> list[Line]:
-        if outputs[0].ndim != 4:
-            raise unexpected(outputs, "a map of text probabilities")
-        probability = outputs[0][0, 0].astype(np.float32, copy=False)
-        placement = placement.onto(probability)
-        is_text: Array = (probability > self.pixel_threshold).view(np.uint8)
+    def lines(self, outputs: Tensors, placement: Placement) -> list[Line]:
+        if list(outputs) != ["levels"]:
+            raise unexpected(outputs.values(), "a map of text probabilities")
+        levels = outputs["levels"][0]
+        placement = placement.onto(levels)
+        is_text: Array = (levels > 0).view(np.uint8)
         if self.dilate:
             is_text = cv2.dilate(is_text, np.ones((2, 2), np.uint8))
         contours, _ = cv2.findContours(is_text, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
@@ -103,7 +112,8 @@ class TextDetection(Task):
 
         lines = []
         for contour, core in cores[: self.max_candidates]:
-            score = _mean_inside(probability, contour[:, 0] if self.score_by_outline and not self.curved else core)
+            level = _mean_inside(levels, contour[:, 0] if self.score_by_outline and not self.curved else core)
+            score = edits.probability_of(level, self.pixel_threshold)
             if score >= self.threshold and (outline := _widened(core, self)) is not None:
                 polygon = placement.to_picture(outline).round().clip(0, placement.picture).astype(np.int32)
                 if np.ptp(polygon, axis=0).all():
@@ -140,11 +150,11 @@ def _core(contour: Array, task: TextDetection) -> Array | None:
     return corners if thickness >= _THINNEST_CORE else None
 
 
-def _mean_inside(probability: Array, polygon: Array) -> float:
-    last = np.array(probability.shape[::-1]) - 1
+def _mean_inside(levels: Array, polygon: Array) -> float:
+    last = np.array(levels.shape[::-1]) - 1
     left, top = np.floor(polygon.min(axis=0)).clip(0, last).astype(int)
     right, bottom = np.ceil(polygon.max(axis=0)).clip(0, last).astype(int)
-    window = probability[top : bottom + 1, left : right + 1]
+    window = levels[top : bottom + 1, left : right + 1]
     inside = np.zeros(window.shape, np.uint8)
     cv2.fillPoly(inside, [(polygon - (left, top)).astype(np.int32)], 1)
     return cv2.mean(window, inside)[0]

@@ -9,10 +9,11 @@ from typing import Annotated, Self
 import numpy as np
 
 from oarlock import ModelError
-from oarlock.model import CONFIG_FILE, Section
+from oarlock.model import CONFIG_FILE, Section, edits
+from oarlock_service.core.jobs import Tensors
 from oarlock_service.keys import Key, Side, Threshold
 from oarlock_service.pictures import steps
-from oarlock_service.pictures.findings import Array, Finding, as_score, unexpected
+from oarlock_service.pictures.findings import Finding, as_score, unexpected
 from oarlock_service.pictures.preparing import Placement
 from oarlock_service.pictures.recipe import Channels, Mean, Std, picture_input, picture_shape
 from oarlock_service.pictures.sidecars import (
@@ -20,7 +21,6 @@ from oarlock_service.pictures.sidecars import (
     read_pair,
 )
 from oarlock_service.pictures.steps import Geometry, Pad, exactly
-from oarlock_service.pictures.tasks.classification import probabilities
 from oarlock_service.pictures.tasks.task import Task
 
 _MAX_LINE_WIDTH = 3200
@@ -31,6 +31,7 @@ _LEFT_TO_RIGHT_RUN_OR_CHARACTER = re.compile(r"[A-Za-z\d](?:[A-Za-z\d :*.,/%+-]*
 @dataclass(frozen=True, kw_only=True)
 class TextRecognition(Task):
     name = "text-recognition"
+    last_steps = (edits.read_characters,)
 
     width: Side = 320
     """The least that a line is padded to."""
@@ -67,19 +68,18 @@ class TextRecognition(Task):
         line = steps.text_line(self.height, self.width, self.width if is_fixed else _MAX_LINE_WIDTH)
         return [line], [Pad(exactly(self.width, self.height))]
 
-    def interpret(self, outputs: list[Array], placement: Placement) -> list[Finding]:
-        if outputs[0].ndim != 3:
-            raise unexpected(outputs, "character scores for each step along the line")
-        scores, dictionary = outputs[0][0], self.dictionary
-        check_dictionary(dictionary, scores.shape[1])
-        best = scores.argmax(axis=1)
+    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
+        if list(outputs) != ["classes", "scores", "class_count"]:
+            raise unexpected(outputs.values(), "character scores for each step along the line")
+        (best, scores, class_count), dictionary = (output[0] for output in outputs.values()), self.dictionary
+        check_dictionary(dictionary, int(class_count))
         places = np.flatnonzero((best != _BLANK) & (np.diff(best, prepend=_BLANK) != 0))
         text = "".join(
             dictionary[index - 1] if index <= len(dictionary) else " " for index in best[places].tolist()
         ).strip()
         if not text:
             return []
-        score = probabilities(scores[places]).max(axis=1).mean()
+        score = scores[places].mean()
         return [{"text": _logical_order(text), "score": as_score(score)}] if score >= self.threshold else []
 
 
