@@ -380,6 +380,7 @@ def copies_and_gathers(g):
         g(Concat(2), g(Slice(3, -1, -(2**31), -1), x), x),
         g(Concat(0), g(Transpose((1, 0)), flags), g(Transpose((1, 0)), flags)),
         g(Concat(1), wide, wide),
+        g(Concat(1), *(g.floats((9, columns)) for columns in (130, 0, 1, 7, 4, 300))),
         *(g(Gather(axis), x, indices) for axis in range(4)),
         g(Gather(1), wide, indices),
     ]

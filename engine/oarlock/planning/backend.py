@@ -38,6 +38,6 @@ class Backend:
     def new_guest(self) -> Guest:
         return Guest()
 
-    def copy(self, kernels: Kernels, source: View, target: View) -> None:
-        """Launch a copy between views of one shape and type, with any strides. Needed if there are launchers."""
+    def copy(self, kernels: Kernels, pairs: Sequence[tuple[View, View]]) -> None:
+        """Launch independent copies, each to a view of its source's shape and type. Needed if there are launchers."""
         raise NotImplementedError

@@ -1,7 +1,9 @@
 """Plans one segment: gives each value a view of some buffer, and each op its launches or its call to NumPy."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from oarlock.ops.indexing import SetSlice
@@ -160,10 +162,9 @@ class SegmentPlanner:
         self._copy(values, target.with_layout(layout))
 
     def _plan_concat(self, op: Op) -> None:
-        for index, value in enumerate(op.inputs):
-            source, target = self.read(value), self._part_of_concat(op, index)
-            if source != target and (index or op not in self._block.appending):
-                self._copy(source, target)
+        parts = [(self.read(value), self._part_of_concat(op, index)) for index, value in enumerate(op.inputs)]
+        skipped = int(op in self._block.appending)
+        self._copy_all([(source, target) for source, target in parts[skipped:] if source != target])
 
     def _part_of_concat(self, op: Op, index: int) -> View:
         assert isinstance(op.operator, Concat)
@@ -277,16 +278,19 @@ class SegmentPlanner:
             self._drafts.append(lambda _: Wait())
 
     def _copy(self, source: View, target: View) -> None:
-        self._touch(source)
-        self._touch(target)
-        on_device = target.buffer.space is Space.DEVICE
-        if (runner := self._runner(on_device)).launchers:
-            label, nbytes = self._label, 2 * product(target.shape) * target.dtype.itemsize
-            self._label = Label(label.origin, "Copy", True, 0, nbytes, on_device)
-            runner.copy(self, source, target)
-            self._label = label
-        else:
-            self._drafts.append(lambda a: HostCopy(a.place(source), a.place(target)))
+        self._copy_all([(source, target)])
+
+    def _copy_all(self, copies: Sequence[tuple[View, View]]) -> None:
+        """Copies, from a source to a target, of which none reads what another writes."""
+        for on_device, group in itertools.groupby(copies, lambda pair: pair[1].buffer.space is Space.DEVICE):
+            pairs = [(self._touch(source), self._touch(target)) for source, target in group]
+            if (runner := self._runner(on_device)).launchers:
+                label, nbytes = self._label, sum(2 * product(view.shape) * view.dtype.itemsize for _, view in pairs)
+                self._label = Label(label.origin, "Copy", True, 0, nbytes, on_device)
+                runner.copy(self, pairs)
+                self._label = label
+            else:
+                self._drafts += [partial(_host_copy, *pair) for pair in pairs]
 
     def _hand_back(self, carried: Sequence[tuple[Value, Value]]) -> None:
         """Copy results over parameters. Those on the device go first, so that one wait covers everything."""
@@ -301,8 +305,7 @@ class SegmentPlanner:
             if source.buffer in overwritten:  # As when a step swaps two values.
                 self._copy(source, spare := _new_view(result, source.buffer.space, row_major(result.rank)))
                 copies[index] = result, spare, target
-        for _, source, target in copies:
-            self._copy(source, target)
+        self._copy_all([(source, target) for _, source, target in copies])
 
     def _export(self, value: Value) -> Iterable[tuple[tuple[Value, bool], View]]:
         """The value's views for later stages, with their axes in memory order."""
@@ -334,6 +337,10 @@ class SegmentPlanner:
 
 def _space(on_device: bool) -> Space:
     return Space.DEVICE if on_device else Space.HOST
+
+
+def _host_copy(source: View, target: View, assembler: Assembler) -> HostCopy:
+    return HostCopy(assembler.place(source), assembler.place(target))
 
 
 def _new_view(value: Value, space: Space, order: Order) -> View:

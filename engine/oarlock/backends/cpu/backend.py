@@ -1,5 +1,7 @@
 """The backend and its stream, which runs a launch list at once on the calling thread and the pool's idle ones."""
 
+from collections.abc import Sequence
+
 from oarlock.backends.cpu import library
 from oarlock.backends.cpu.launchers import LAUNCHERS
 from oarlock.backends.cpu.launchers.elementwise import copy
@@ -52,5 +54,6 @@ class CpuBackend(Backend):
     def new_stream(self) -> Stream:
         return CpuStream()
 
-    def copy(self, kernels: Kernels, source: View, target: View) -> None:
-        copy(kernels, source, target)
+    def copy(self, kernels: Kernels, pairs: Sequence[tuple[View, View]]) -> None:
+        for source, target in pairs:
+            copy(kernels, source, target)

@@ -1,10 +1,12 @@
 """The `cuda` backend."""
 
+from collections.abc import Sequence
+
 from oarlock.backends.cpu.backend import CpuBackend
 from oarlock.backends.cpu.passes.pad_nms import pad_nms
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.guest import CudaGuest
-from oarlock.backends.cuda.launchers import LAUNCHERS, Chip, copy
+from oarlock.backends.cuda.launchers import LAUNCHERS, Chip, copy_all
 from oarlock.backends.cuda.launchers.base import FLOAT16
 from oarlock.backends.cuda.memory import DeviceAllocator, PinnedAllocator
 from oarlock.backends.cuda.stream import CudaStream
@@ -36,8 +38,8 @@ class _Planning(Backend):
 
         self.passes = [pad_nms, half_precision] if precision == "fp16" else [pad_nms]
 
-    def copy(self, kernels: Kernels, source: View, target: View) -> None:
-        copy(kernels, source, target)
+    def copy(self, kernels: Kernels, pairs: Sequence[tuple[View, View]]) -> None:
+        copy_all(kernels, pairs)
 
 
 class CudaBackend(_Planning):

@@ -14,8 +14,8 @@ struct Elements {
   int64_t offsets[1 + INPUTS] = {};
   int count = 0;
 
-  DEVICE explicit Elements(const Elementwise& a) : a(a) {
-    const bool exists = walk(a.space, thread_number(), [&](int axis, int64_t at) {
+  DEVICE explicit Elements(const Elementwise& a, int64_t thread = thread_number()) : a(a) {
+    const bool exists = walk(a.space, thread, [&](int axis, int64_t at) {
       if (axis == a.quad_axis) count = least<int64_t>(a.quad_length - (at *= 4), 4);
 #pragma unroll
       for (int i = 0; i <= INPUTS; ++i) offsets[i] += at * a.operands[i].strides[axis];
@@ -143,6 +143,16 @@ KERNEL(map_floats, Elementwise, 256) {
   if (a.operands[2].data) combine(values[0], others, a.function);
   else apply(values, a.function, a.alpha, a.beta);
   elements.store(values[0]);
+}
+
+KERNEL(copy_several, Copying, 256) {
+  int which = 0;
+  while (blockIdx.x >= a.ends[which]) ++which;
+  const Elements<1> elements(a.maps[which], thread_number() - (which ? a.ends[which - 1] * blockDim.x : 0));
+  if (elements.count <= 0) return;
+  float values[4];
+  elements.load<1>(values);
+  elements.store(values);
 }
 
 KERNEL(chain, Chaining, 256) {

@@ -135,6 +135,12 @@ struct Elementwise {
   int64_t* status;
 };
 
+// Each copy takes the blocks from the end of the one before it.
+struct Copying {
+  Elementwise maps[4];
+  int64_t ends[4];
+};
+
 // A function of a chain's running value: of it alone, or of it and the input numbered `operand`, from 1.
 struct Link {
   int64_t function;

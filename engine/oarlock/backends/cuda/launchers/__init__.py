@@ -13,14 +13,14 @@ from oarlock.backends.cuda.launchers import (
     stem,
 )
 from oarlock.backends.cuda.launchers.base import LAUNCHERS, Chip
-from oarlock.backends.cuda.launchers.elementwise import copy
+from oarlock.backends.cuda.launchers.elementwise import copy_all
 
 __all__ = [
     "LAUNCHERS",
     "Chip",
     "attention",
     "convolutions",
-    "copy",
+    "copy_all",
     "elementwise",
     "gates",
     "pictures",

@@ -1,10 +1,12 @@
 """The generic kernels: copies, casts, functions of broadcast tensors and chains of them, gathers and ranges."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from oarlock.backends.cuda.compiler import signatures
 from oarlock.backends.cuda.launchers.base import (
     LAUNCHERS,
     REALS,
@@ -12,6 +14,7 @@ from oarlock.backends.cuda.launchers.base import (
     has_enumerator,
     is_real,
     launch,
+    launch_blocks,
     operand,
     space,
 )
@@ -25,9 +28,9 @@ from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
 from oarlock.program.layout import Layout, row_major
 from oarlock.program.sizes import Shape, Size, ceildiv, maximum, product
-from oarlock.program.values import DType
+from oarlock.program.values import FLOAT32, DType
 
-_MOST_NUMBERS = 16
+_MOST_NUMBERS, _MOST_COPIES = 16, 4
 _SHARED = {"add", "sub", "mul", "div", "min", "max", "abs", "and", "or", "xor", "equal", "not_equal"}
 _SHARED |= {"less", "less_equal", "greater", "greater_equal"}
 _FOR_INTEGERS = _SHARED | {"floordiv", "mod"}
@@ -108,6 +111,19 @@ def copy(kernels: Kernels, source: View, destination: View) -> None:
     if source.dtype not in REALS:
         source, destination = _as_integers(source), _as_integers(destination)
     _map(kernels, destination, [source], {})
+
+
+def copy_all(kernels: Kernels, pairs: Sequence[tuple[View, View]]) -> None:
+    """Copies of floats, such as a concatenation's parts, share launches."""
+    shared = [pair for pair in pairs if pair[0].dtype in REALS] if len(pairs) > 1 else []
+    for pair in (pair for pair in pairs if pair not in shared):
+        copy(kernels, *pair)
+    for first in range(0, len(shared), _MOST_COPIES):
+        maps, threads = zip(
+            *(_elementwise(to, [source]) for source, to in shared[first : first + _MOST_COPIES]), strict=True
+        )
+        ends = list(itertools.accumulate(ceildiv(each, signatures()["copy_several"].threads) for each in threads))
+        launch_blocks(kernels, "copy_several", {"maps": maps, "ends": ends}, ends[-1], FLOAT32)
 
 
 @LAUNCHERS.register(Gather, when=_moves_whole_words)
