@@ -78,6 +78,23 @@ def test_a_page_that_needs_more_than_the_server_has_is_refused():
         read(rectangles(200_000), memory=80 * MIB)
 
 
+@pytest.mark.slow
+def test_costly_pages_together_leave_half_the_memory_to_others():
+    async def main():
+        async with new_core(memory=240 * MIB) as core:
+            with CountingRequest(core) as first, CountingRequest(core) as second:
+                async with first.page_turn(), first.page_turn():  # so that its child keeps its memory
+                    task = asyncio.create_task(read_with(first, rectangles(80_000)))
+                    while first.held < 100 * MIB:
+                        await asyncio.sleep(0.02)
+                    with pytest.raises(BusyError, match="costly page"):
+                        await read_with(second, rectangles(80_000))
+                await task
+                assert (await read_with(second, rectangles(80_000))).pixels.min() == 0
+
+    asyncio.run(main())
+
+
 def test_a_picture_is_never_left_out_for_want_of_memory():
     """Its mask is not listed among the page's pictures, so the first guess is too low. PDFium says nothing of that."""
     pdf = Pdf()

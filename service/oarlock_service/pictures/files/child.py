@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 
@@ -38,6 +39,8 @@ class ChildOutOfTimeError(Exception):
 
 
 class Child:
+    _all_spare_bytes: ClassVar[int] = 0  # what the children of costly pages hold beyond their estimates
+
     def __init__(self, request: Request, data: memoryview, kept_bytes: int) -> None:
         """`kept_bytes` is what the child keeps of the file from one job to the next."""
         self._request, self._data = request, data
@@ -77,6 +80,7 @@ class Child:
         return False
 
     async def run(self, spare_bytes: int, **job: object) -> Message:
+        self._for_the_job.enter_context(self._spare(spare_bytes))
         self._grant(spare_bytes)
         self._is_idle = False
         with self._request.stage("decode"), self._watched():
@@ -102,6 +106,18 @@ class Child:
             self._process.wait()
             self._for_the_job.close()
             self._for_life.close()
+
+    @contextmanager
+    def _spare(self, nbytes: int) -> Iterator[None]:
+        """One costly page may have all the room, but several together leave half of it to other requests."""
+        self._request.memory.require_room(nbytes)
+        if nbytes and Child._all_spare_bytes and Child._all_spare_bytes + nbytes > self._request.core.budget.room / 2:
+            raise BusyError("the server has no memory for another costly page right now; try again shortly")
+        Child._all_spare_bytes += nbytes
+        try:
+            yield
+        finally:
+            Child._all_spare_bytes -= nbytes
 
     def _set_limit(self, nbytes: int) -> None:
         self._limit, (_, hard) = nbytes, resource.getrlimit(resource.RLIMIT_DATA)
