@@ -10,6 +10,8 @@ from oarlock.program.sizes import Expr, Size
 from oarlock.program.values import FLOAT32, INT64, DType, Value
 
 _OPSET, _IR_VERSION = 17, 8
+SIZE_NODE = "size"
+"""It is in the name of every node that works on sizes, and not on tensors."""
 
 
 class Refusal(Exception):
@@ -65,7 +67,7 @@ class Fragment:
         """A vector of sizes. Symbolic ones are read off tensors that have them, so the graph takes only tensors."""
         if not any(isinstance(size, Expr) for size in sizes):
             return self.constant(sizes, INT64)
-        return self.node("Concat", *map(self._size, sizes), axis=0)
+        return self._size_node("Concat", *map(self._size, sizes), axis=0)
 
     def knows(self, size: Size) -> bool:
         return not isinstance(size, Expr) or size in self._carriers
@@ -74,13 +76,18 @@ class Fragment:
         self.nodes.append(helper.make_node(type_, inputs, [output := self._names.fresh()], **attributes))
         return output
 
+    def _size_node(self, type_: str, *inputs: str, **attributes: Any) -> str:
+        output = self.node(type_, *inputs, **attributes)
+        self.nodes[-1].name = f"{SIZE_NODE}_{output}"
+        return output
+
     def _size(self, size: Size) -> str:
         if not isinstance(size, Expr):
             return self.constant([size], INT64)
         refuse_unless(self.knows(size), "it needs a size that no tensor has")
         value, axis = self._carriers[size]
         self.reads.append(value)
-        return self.node("Gather", self.node("Shape", self._names[value]), self.constant([axis], INT64))
+        return self._size_node("Gather", self._size_node("Shape", self._names[value]), self.constant([axis], INT64))
 
     def _cast(self, tensor: str, dtype: DType) -> str:
         return tensor if self.dtype == FLOAT32 else self.node("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(dtype))

@@ -1,8 +1,11 @@
 """One subgraph's ONNX Runtime session, with its tensors bound in place in a scope's arena."""
 
 import hashlib
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +18,13 @@ from oarlock.errors import DeviceError, ModelError
 from oarlock.planning.backend import Backend
 from oarlock.runtime.memory import Space
 from oarlock.runtime.stream import Stream, Tensor
+from oarlock.subgraphs.fragment import SIZE_NODE
 from oarlock.subgraphs.ranges import SizeRange
 
 TENSORRT, CUDA, CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 Profile = Mapping[str, Sequence[SizeRange]]
 """The range of each axis, for the inputs whose shapes vary."""
+_TF32_VARIABLE = "NVIDIA_TF32_OVERRIDE"
 
 
 def provider_for(engine: str, backend: Backend) -> str:
@@ -32,6 +37,14 @@ def provider_for(engine: str, backend: Backend) -> str:
 def require_provider(provider: str) -> None:
     if provider not in onnxruntime.get_available_providers():
         raise DeviceError(f"this ONNX Runtime has no {provider}: uninstall onnxruntime and install oarlock[tensorrt]")
+    if provider != CPU:
+        # The libraries that pip installed are on no search path, and a provider finds only those already loaded.
+        onnxruntime.preload_dlls()
+    if provider == TENSORRT:
+        # Without this TensorRT multiplies FP32 in TF32, and the provider has no option against it.
+        os.environ.setdefault(_TF32_VARIABLE, "0")
+        if find_spec("tensorrt_libs"):  # Otherwise TensorRT may be the system's.
+            import_module("tensorrt_libs")
 
 
 class Session:
@@ -49,6 +62,7 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers: list[tuple[str, dict[str, Any]]] = [(CPU, {})]
         if provider != CPU:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
             shared = {"device_id": self._guest.device, "user_compute_stream": str(self._guest.stream)}
             # A search for each new shape is what Oarlock exists to avoid.
             providers.insert(0, (CUDA, shared | {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}))
@@ -59,7 +73,11 @@ class Session:
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise ModelError(f"{provider} could not build a subgraph: {_one_line(error)}") from None
         if provider not in self._session.get_providers():
-            raise DeviceError(f"{provider} did not start: put its CUDA, cuDNN and TensorRT on the library path")
+            raise DeviceError(f"{provider} did not start: install oarlock[tensorrt], with driver 580 or later")
+        if provider != CPU and (strays := _left_on_the_cpu(self._session)):
+            raise ModelError(
+                f"{provider} cannot run {', '.join(strays)}, which would fall to the CPU: use engine native"
+            )
         self._names = [
             [each.name for each in side] for side in (self._session.get_inputs(), self._session.get_outputs())
         ]
@@ -69,14 +87,20 @@ class Session:
     def __call__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], stream: Stream) -> None:
         binding = self._session.io_binding()
         sides = zip((binding.bind_input, binding.bind_output), self._names, (inputs, outputs), strict=True)
-        for bind, names, tensors in sides:
-            for name, tensor in zip(names, tensors, strict=True):
-                bind(name, self._device, self._guest.device, np.float32, tensor.shape, tensor.address)
-        with self._guest.within(stream):
+        with self._guest.within(stream):  # Binding an input may already copy it.
+            for bind, names, tensors in sides:
+                for name, tensor in zip(names, tensors, strict=True):
+                    bind(name, self._device, self._guest.device, np.float32, tensor.shape, tensor.address)
             try:
                 self._session.run_with_iobinding(binding, self._run_options)
             except Exception as error:
                 raise DeviceError(f"ONNX Runtime failed: {_one_line(error)}") from None
+
+
+def _left_on_the_cpu(session: Any) -> list[str]:
+    """The types of such nodes. ONNX Runtime keeps arithmetic on sizes there on purpose, which moves no tensor."""
+    parts = (part for part in session.get_provider_graph_assignment_info() if part.ep_name == CPU)
+    return sorted({node.op_type for part in parts for node in part.get_nodes() if SIZE_NODE not in node.name})
 
 
 def tensorrt_options(model: bytes, profile: Profile, half: bool) -> dict[str, Any]:
@@ -86,7 +110,9 @@ def tensorrt_options(model: bytes, profile: Profile, half: bool) -> dict[str, An
         shapes = (f"{name}:{'x'.join(str(axis[corner]) for axis in axes)}" for name, axes in profile.items())
         options[f"trt_profile_{word}_shapes"] = ",".join(shapes)
     # The provider names an engine after the graph's nodes and the GPU, but not after its weights.
-    recipe = hashlib.sha256(model + repr((options, onnxruntime.__version__)).encode()).hexdigest()
+    recipe = hashlib.sha256(
+        model + repr((options, onnxruntime.__version__, os.getenv(_TF32_VARIABLE))).encode()
+    ).hexdigest()
     if _is_writable(folder := cache_folder("engines") / recipe):
         options |= {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
     return options
