@@ -57,15 +57,17 @@ def _try(shapes: Shapes, whole: list[Executor], early: list[Executor] | None) ->
     inputs = example_inputs(whole[1], shapes)
     precision = whole[1].backend.precision
     tolerance, outliers = (TOLERANCE, 0.0) if precision == "fp32" else TOLERANCES[precision]
-    error, where = largest_error(whole[0], whole[1], inputs, outliers)
+    error, where = largest_error(whole[0], whole[1], inputs)
     early_error = largest_error(early[0], early[1], inputs, outliers)[0] if early else 0.0
     if early_error > tolerance:
         return Trial(shapes, "differs", f"a tensor before the model's first decision is off by {early_error:.1e}")
     if error <= tolerance:
-        measure = f"{1 - outliers:.0%} of the errors are within" if outliers else "largest error"
-        return Trial(shapes, "agrees", f"{measure} {max(error, early_error):.1e}")
-    if early and outliers:
-        where += f"; before the first decision, {1 - outliers:.0%} of the errors are within {early_error:.1e}"
+        return Trial(shapes, "agrees", f"largest error {max(error, early_error):.1e}")
+    if outliers:  # A low precision is judged as it is at load, where a few numbers may be further off.
+        usual_error = early_error if early else largest_error(whole[0], whole[1], inputs, outliers)[0]
+        scope = "before the first decision, " if early else ""
+        where += f"; {scope}{1 - outliers:.0%} of the errors are within {usual_error:.1e}"
+        return Trial(shapes, "tipped" if usual_error <= tolerance else "differs", where)
     return Trial(shapes, "tipped" if early else "differs", where)
 
 

@@ -35,7 +35,7 @@ class Service:
         cores = available_cores()
         self.threads = settings.threads or cores
         set_thread_count(self.threads)
-        self.backend = select_backend(settings.device, settings.precision, choose_engine(settings.engine))
+        self.backend = select_backend(settings.device, settings.precision or "fp32", choose_engine(settings.engine))
         on_gpu = self.backend.name.startswith("cuda")
         workers = settings.workers or (max(cores, _MIN_GPU_WORKERS) if on_gpu else cores)
         budget = Budget(settings.memory_limit or available_memory() * 2 // 3)

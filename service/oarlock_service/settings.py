@@ -61,7 +61,10 @@ class Settings:
     keep_versions: Annotated[int, _option(MODELS, "Serve this many of each model's newest versions.", min=1)] = 1
 
     device: Annotated[str, _option(COMPUTE, "auto, cpu, cuda, cuda:N or reference.")] = "auto"
-    precision: Annotated[Literal["fp32", "fp16"], _option(COMPUTE, "Storage type on a GPU.")] = "fp32"
+    precision: Annotated[
+        Literal["fp32", "bf16", "fp16"] | None,
+        _option(COMPUTE, "bf16 is for a CPU, and fp16 for a GPU.", show_default="that of its oarlock.yaml, or fp32"),
+    ] = None
     engine: Annotated[
         Literal["native", "onnxruntime", "tensorrt"] | None,
         _option(COMPUTE, "What runs a model's dense parts.", show_default="that of its oarlock.yaml, or native"),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import oarlock
 from oarlock import agreement, backends
@@ -16,6 +17,7 @@ from oarlock.loading import optimize
 from oarlock.ops.convolution import Conv
 from oarlock.ops.linear import MatMul
 from oarlock.program.values import constant
+from oarlock_service.cli import app
 from tests.cpu.support import Case
 
 DEMO = Path(__file__).parents[2] / "models/shapes"
@@ -139,4 +141,12 @@ def test_a_check_reports_the_error(processor, folder):
     processor(has_bfloat16=True)
     trial = next(compare_with_reference(folder, backends.select_backend("cpu", "bf16")))
     assert trial.verdict != "differs"
-    assert 1e-5 < float(trial.detail.split("99% of the errors are within ")[1]) < 0.1
+    assert 1e-5 < float(trial.detail.split()[-1]) < 0.1
+
+
+@pytest.mark.slow
+def test_the_check_command_takes_the_models_precision_or_the_one_given(processor, folder):
+    processor(has_bfloat16=True)
+    own, given = (CliRunner().invoke(app, ["check", str(folder), *more]) for more in ([], ["--precision=fp32"]))
+    assert own.exit_code == given.exit_code == 0
+    assert "On cpu in bf16," in own.output and "On cpu," in given.output

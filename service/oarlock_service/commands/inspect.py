@@ -18,7 +18,9 @@ def inspect(
     device: Annotated[
         str, typer.Option(help="cpu, cuda, cuda:N or reference. Only --profile needs the GPU to be there.")
     ] = "cpu",
-    precision: Annotated[str, typer.Option(help="fp32, or fp16 on a GPU.")] = "fp32",
+    precision: Annotated[
+        str | None, typer.Option(help="fp32, bf16 on a CPU, or fp16 on a GPU.", show_default="that of oarlock.yaml")
+    ] = None,
     engine: Annotated[
         str | None, typer.Option(help="native, onnxruntime or tensorrt.", show_default="that of oarlock.yaml")
     ] = None,

@@ -32,13 +32,14 @@ def print_report(
     path: str | None,
     shapes: Shapes,
     device: str,
-    precision: str,
+    precision: str | None,
     engine: str | None,
     profile: bool,
     threads: int | None,
 ) -> None:
     folder = _find_model(path)
-    engine = choose_engine(engine or read_config(folder).engine)
+    config = read_config(folder)
+    engine, precision = choose_engine(engine or config.engine), precision or config.precision or "fp32"
     backend = _backend(device, precision, engine, profile)
     reports: list[PassReport] = []
     program = load_program(folder, reports)
@@ -82,7 +83,7 @@ def _backend(device: str, precision: str, engine: str, must_run: bool) -> Backen
     if (device.partition(":")[0] == "cuda" or engine == "tensorrt") and not must_run:
         from oarlock.backends.cuda.backend import planning_backend
 
-        return planning_backend(precision)
+        return planning_backend("fp32" if precision == "bf16" else precision)
     return select_backend(device, precision, engine)
 
 

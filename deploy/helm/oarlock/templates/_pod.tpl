@@ -107,7 +107,9 @@ args:
   {{- if .Values.gpu.enabled }}
   # Never auto: a pod that has lost its GPU must fail, rather than serve slowly.
   - --device=cuda
+  {{- if ne .Values.gpu.precision "fp32" }}
   - --precision={{ .Values.gpu.precision }}
+  {{- end }}
   {{- with .Values.gpu.memoryLimit }}
   - --gpu-memory-limit={{ . }}
   {{- end }}
