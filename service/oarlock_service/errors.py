@@ -1,5 +1,6 @@
 """What the service refuses besides the engine's errors, and each error's status in metrics and over HTTP."""
 
+import errno
 import reprlib
 
 from oarlock import BusyError, DeviceError, InputError, ModelError, OarlockError, TooLargeError
@@ -71,6 +72,8 @@ _STATUSES: dict[type, int] = {
 
 
 def status_of(error: Exception) -> int:
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN):
+        return 503
     return next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 500)
 
 

@@ -9,7 +9,7 @@ from oarlock.model import POOL, available_cores, choose_engine, select_backend, 
 from oarlock_service.core import metrics
 from oarlock_service.core.budget import Budget
 from oarlock_service.core.cpu_metrics import CpuCollector
-from oarlock_service.core.process import available_memory, tune_allocator
+from oarlock_service.core.process import allow_all_descriptors, available_memory, tune_allocator
 from oarlock_service.core.repository import Repository
 from oarlock_service.core.request import Core
 from oarlock_service.core.sources import Catalog
@@ -25,6 +25,7 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         tune_allocator()
+        allow_all_descriptors()
         # The event loop needs the GIL many times for one reply, and waits this long for it each time a parser has it.
         sys.setswitchinterval(0.0005)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from oarlock.errors import BusyError, DeviceError, InputError, ModelError
 from oarlock.executor import Outcome
+from oarlock.model import POOL
 from tests.support.server import Server, wait_until
 
 POISON, FAULT, NO_MEMORY, BUG = -1, -2, -3, -4
@@ -26,11 +27,11 @@ class ScriptedServer(Server):
 class Script:
     """A scripted model's folder, from the test's side."""
 
-    def __init__(self, folder, factor=2, inputs=None, independent=True, config=None):
+    def __init__(self, folder, factor=2, inputs=None, independent=True, config=None, weights=0):
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         script = {"factor": factor, "inputs": inputs or {"x": ["float32", [-1, -1]]}, "independent": independent}
-        (folder / "model.pdmodel").write_text(json.dumps(script))
+        (folder / "model.pdmodel").write_text(json.dumps({**script, "weights": weights}))
         if config:
             (folder / "oarlock.yaml").write_text(config)
 
@@ -59,6 +60,7 @@ class _Executor:
             script = json.loads((self._folder / "model.pdmodel").read_text())
         except ValueError:
             raise ModelError(f"{folder}: the program is damaged") from None
+        self._weights = POOL.reserve(script["weights"], lasting=True)
         self._factor, self.rows_are_independent = script["factor"], script["independent"]
         self.inputs = [
             SimpleNamespace(name=name, dtype=np.dtype(dtype), shape=tuple(shape))
@@ -100,6 +102,7 @@ class _Executor:
                 raise error(f"the value {cue}")
 
     def close(self):
+        self._weights.release()
         self._record("closed")
 
     def _pause(self, what):

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,12 +9,13 @@ from hypothesis.extra import numpy as arrays
 
 from oarlock.errors import InputError, TooLargeError
 from oarlock_service.protocols import json_reader, json_writer
-from oarlock_service.protocols.json_reader import read_json
 from oarlock_service.protocols.json_writer import write_json
 
 QUICK = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 TYPES = st.sampled_from(["bool", "int64", "float64"])
 AWKWARD_TEXT = st.text('"\\[]{},1 é\n', max_size=40)
+
+read_json = partial(json_reader.read_json, reserve=lambda nbytes: None)
 
 
 def plain(value):

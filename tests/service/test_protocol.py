@@ -159,7 +159,7 @@ def test_a_mistyped_field_is_refused_with_its_cause(scripted, body, cause):
         ("-1", b"", "must be a number"),
         ("99999", b"", "the body has only"),
         ("20", b"", "not valid JSON"),
-        (None, b"", "not valid JSON"),
+        (None, b"", "need the header Inference-Header-Content-Length"),
         ("right", b"??", "2 bytes more"),
     ],
 )

@@ -41,6 +41,9 @@ class Reservation:
     def __init__(self, pool: ScopePool, space: Space, nbytes: int, lasting: bool) -> None:
         self._pool, self.space, self.nbytes, self.lasting = pool, space, nbytes, lasting
 
+    def grow(self, nbytes: int) -> None:
+        self.nbytes += self._pool.reserve(nbytes, self.space, lasting=self.lasting).nbytes
+
     def release(self) -> None:
         self._pool.unreserve(self)
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from oarlock import BusyError, TooLargeError
 from oarlock.model import POOL, return_free_memory
@@ -45,7 +45,7 @@ class Claim:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._reservations = ExitStack()
+        self._reservation = POOL.reserve(0)
         self._kept = self._held = 0
         self._is_large = False
 
@@ -53,7 +53,7 @@ class Claim:
         """Until the request ends."""
         with self._budget.lock:
             is_large = self.check(nbytes, share)
-            self._reservations.enter_context(POOL.reserve(nbytes))
+            self._reservation.grow(nbytes)
             self._budget.kept[self._is_large] -= self._kept
             self._kept, self._is_large = self._kept + nbytes, is_large
             self._budget.kept[is_large] += self._kept
@@ -94,7 +94,7 @@ class Claim:
 
     def release(self) -> None:
         with self._budget.lock:
-            self._reservations.close()
+            self._reservation.release()
             self._budget.kept[self._is_large] -= self._kept
             kept, self._kept = self._kept, 0
         if kept:

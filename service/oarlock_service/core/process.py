@@ -1,7 +1,8 @@
-"""How much memory the process may have, and how its allocator treats it."""
+"""The process's own limits, and its allocator."""
 
 import ctypes
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -36,3 +37,9 @@ def tune_allocator() -> None:
         _LIBC.mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
         _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def allow_all_descriptors() -> None:
+    """The usual soft limit of 1,024 would leave none for models and renderers beside the connections."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -42,6 +42,8 @@ class _Entry:
     """It was given at start-up, and has not yet loaded without a fault."""
     retry_at: dict[Source, float] = field(default_factory=dict)
     """For failures that were not the files' fault."""
+    complaint: tuple[Source, str] | None = None
+    """The last failure in the log."""
 
     def state(self, source: Source) -> tuple[State, str]:
         failure = self.failures.get(source)
@@ -225,7 +227,9 @@ class Repository:
             entry.failures[source] = reason = reason.encode(errors="backslashreplace").decode()
             if _may_pass(error):  # Trying takes at most a tenth of the time.
                 entry.retry_at[source] = time.monotonic() + max(_RETRY_SECONDS, 9 * (time.monotonic() - started))
-            log.error("model failed to load", extra=fields(**where, reason=reason), exc_info=not foreseen)
+            if entry.complaint != (source, reason):
+                log.error("model failed to load", extra=fields(**where, reason=reason), exc_info=not foreseen)
+            entry.complaint = source, reason
             return None
         model.load_seconds = time.monotonic() - started
         log.info("model loaded", extra=fields(**where, seconds=round(model.load_seconds, 3)))

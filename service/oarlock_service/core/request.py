@@ -20,10 +20,12 @@ from oarlock_service.core.stopwatch import QUEUE, Stopwatch
 from oarlock_service.errors import DisconnectedError, QueueFullError, forget_frames, quote, status_of
 from oarlock_service.logs import fields, log
 from oarlock_service.settings import Settings
+from oarlock_service.sizes import KIB
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
+_QUICK_TO_PARSE = 64 * KIB  # about half a millisecond: no more than the trip to a worker is worth
 _PLAIN_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 
 
@@ -200,6 +202,14 @@ class Request:
             yield
         finally:
             places.release()
+
+    async def parse(self, nbytes: int, function: Callable[[], T]) -> T:
+        """Decoding that holds the GIL: at once if there is little of it, otherwise on a worker, one at a time."""
+        if nbytes <= _QUICK_TO_PARSE:
+            with self.stage("decode"):
+                return function()
+        async with self.turn(self.core.parser):
+            return await self.work("decode", function)
 
     def page_turn(self) -> AbstractAsyncContextManager[None]:
         return self.turn(self.core.pages)

@@ -31,8 +31,8 @@ class Crowd:
     limit: int
     patience: float
     """Seconds to send a request, and to take a reply."""
-    waiting: dict["Connection", None] = field(default_factory=dict)
-    """Those that have no request in progress, from the one that has waited longest."""
+    waiting: dict["Connection", float] = field(default_factory=dict)
+    """Those that wait for their client, each with the time of its last word, from the earliest."""
     backlog: int = 0
     """Bytes of unfinished headers and of pipelined requests, beyond each connection's own allowance."""
 
@@ -42,6 +42,7 @@ class Connection(H11Protocol):
     _writing: asyncio.TimerHandle | None = None
     _in_request = False
     _backlog = 0
+    _blocked_seconds = _blocked_since = 0.0
 
     def __init__(self, config: uvicorn.Config, server_state: ServerState, crowd: Crowd) -> None:
         super().__init__(config, server_state, app_state={})
@@ -51,14 +52,24 @@ class Connection(H11Protocol):
         super().connection_made(transport)
         self.flow = _Flow(self)
         self._close_after(self._crowd.patience)
-        if len(self.connections) > self._crowd.limit:
-            if not self._crowd.waiting:
-                return self._refuse(503, f"All {self._crowd.limit} connections are in use (--max-connections).")
-            oldest = next(iter(self._crowd.waiting))
-            del self._crowd.waiting[oldest]
-            oldest.transport.abort()
-        self._crowd.waiting[self] = None
-        return None
+        if len(self.connections) > self._crowd.limit and not self._evict_another():
+            self._refuse(503, f"All {self._crowd.limit} connections are in use (--max-connections).")
+        else:
+            self._note_activity()
+
+    def _evict_another(self) -> bool:
+        """The one that has been silent longest, unless it is just sending a body."""
+        for other, since in self._crowd.waiting.items():
+            if other.conn.their_state is h11.IDLE or self.loop.time() - since > _GRACE_SECONDS:
+                del self._crowd.waiting[other]
+                other.transport.abort()
+                return True
+        return False
+
+    def _note_activity(self) -> None:
+        self._crowd.waiting.pop(self, None)
+        if not (self.has_whole_request or self.transport.is_closing() or self.transport.get_write_buffer_size()):
+            self._crowd.waiting[self] = self.loop.time()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -78,8 +89,7 @@ class Connection(H11Protocol):
         if self.conn.their_state is h11.IDLE and not self._begin_request():
             return
         super().handle_events()
-        if self.conn.their_state is not h11.IDLE:
-            self._crowd.waiting.pop(self, None)
+        self._note_activity()
         if self.has_whole_request and self._reading:
             self._reading.cancel()
         backlog = max(len(self.conn.trailing_data[0]) - _OWN_BACKLOG, 0)
@@ -111,17 +121,19 @@ class Connection(H11Protocol):
         return self.conn.their_state not in (h11.IDLE, h11.SEND_BODY)
 
     def on_response_complete(self) -> None:
-        self._in_request = False
-        if not self.transport.is_closing() and not self.transport.get_write_buffer_size():
-            self._crowd.waiting[self] = None
+        self._in_request, self._blocked_seconds = False, 0
+        # Closing waits for the client to take the last bytes, which it may never do.
+        self._close_after(self.timeout_keep_alive + self._crowd.patience)
         super().on_response_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._writing = self.loop.call_later(self._crowd.patience, self.transport.abort)
+        self._blocked_since = self.loop.time()
+        self._writing = self.loop.call_later(max(self._crowd.patience - self._blocked_seconds, 0), self.transport.abort)
 
     def resume_writing(self) -> None:
         super().resume_writing()
+        self._blocked_seconds += self.loop.time() - self._blocked_since
         if self._writing:
             self._writing.cancel()
 
@@ -144,6 +156,7 @@ class Connection(H11Protocol):
             lines += ["retry-after: 1"] * (status == 503) + ["connection: close", f"content-length: {len(body)}"]
             self.transport.write("\r\n".join([*lines, "", ""]).encode() + body)
         self.transport.close()
+        self._close_after(_GRACE_SECONDS)
 
     def _close_after(self, seconds: float) -> None:
         if self._reading:

@@ -9,6 +9,7 @@ import math
 import re
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,8 +28,8 @@ PIECE = 32 * KIB
 MAX_REST = 4 * MIB
 """All the other JSON is parsed in one go."""
 
-_QUICK = 64 * KIB  # about half a millisecond: no more than the trip to a worker is worth
 _BYTES_PER_NUMBER = 8  # in an array; parsing takes twice as much again
+_BYTES_PER_CHARACTER = 50  # of the rest, once it is Python's objects
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _PLACEHOLDER = secrets.token_hex(16)
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[],"))
@@ -41,19 +42,16 @@ async def parse_json(request: Request, text: Text, decode: Callable[[Any], T]) -
     """The decode stage of a request with tensors in its JSON."""
 
     def parse() -> T:
-        commas = sum(text.count(b",", start, start + _QUICK) for start in range(0, len(text), _QUICK))
+        commas = sum(text.count(b",", start, start + PIECE) for start in range(0, len(text), PIECE))
         request.memory.keep(commas * _BYTES_PER_NUMBER)
-        with request.hold(2 * commas * _BYTES_PER_NUMBER):
-            return decode(read_json(text, request.limits.max_json_depth))
+        with request.hold(2 * commas * _BYTES_PER_NUMBER), ExitStack() as held:
+            document = read_json(text, request.limits.max_json_depth, lambda n: held.enter_context(request.hold(n)))
+            return decode(document)
 
-    if len(text) <= _QUICK:
-        with request.stage("decode"):
-            return parse()
-    async with request.turn(request.core.parser):
-        return await request.work("decode", parse)
+    return await request.parse(len(text), parse)
 
 
-def read_json(text: Text, max_depth: int) -> Any:
+def read_json(text: Text, max_depth: int, reserve: Callable[[int], object]) -> Any:
     """As `json.loads`, NaN and Infinity included, except that a long list of numbers comes back as an array."""
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -66,6 +64,7 @@ def read_json(text: Text, max_depth: int) -> Any:
         arrays[key], start = _read_array(text, begin, end, max_depth), end
     _require_short(len(rest) + len(text) - start)
     rest += text[start:]
+    reserve(_BYTES_PER_CHARACTER * len(rest))
     if rest.count(b"[") + rest.count(b"{") > max_depth:
         steps = _NESTING[np.frombuffer(_STRING.sub(b"", rest), np.uint8)]
         _require_shallow(int(steps.cumsum(dtype=np.int32).max(initial=0)), max_depth)

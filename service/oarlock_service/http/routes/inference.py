@@ -1,5 +1,6 @@
 """Tensors in, tensors out."""
 
+import re
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
@@ -14,6 +15,7 @@ from oarlock_service.protocols.json_reader import parse_json
 
 router = APIRouter(tags=["Inference"])
 
+_ANNOUNCES_BINARY = re.compile(rb'.{0,4096}?"binary_data_size"\s{0,9}:\s{0,9}[1-9]', re.DOTALL)
 _BYTES_PER_TENSOR = 512  # the objects around an output, which count once there is one for each instance
 
 
@@ -41,7 +43,15 @@ async def _read_inference(exchange: Exchange, model: Model) -> v2.Inference:
     decode = partial(v2.decode, model=model, max_tensor_size=request.limits.max_tensor_size)
     header = exchange.headers.get(v2.LENGTH_HEADER)
     if header is None:
-        return await exchange.read_json(partial(decode, binary=memoryview(b"")))
+        text = await exchange.body.read(exchange.json_limit)
+        try:
+            return await parse_json(request, text, partial(decode, binary=memoryview(b"")))
+        except InputError as error:
+            if v2.LENGTH_HEADER in str(error).lower() or not _ANNOUNCES_BINARY.match(text):
+                raise
+            raise InputError(
+                "binary tensors need the header Inference-Header-Content-Length, the JSON's length"
+            ) from None
     if not header.isdecimal() or len(header) > 18:
         raise InputError(f"Inference-Header-Content-Length must be a number of bytes, not {quote(header)}")
     body = await exchange.body.read_aligned(length := int(header))

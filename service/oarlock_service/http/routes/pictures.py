@@ -60,6 +60,9 @@ async def read_upload(exchange: Exchange) -> tuple[bytes | bytearray, upload.Opt
         Limit(request.limits.max_json_size, "the JSON", "send the picture as the body itself").check(len(body))
     elif not upload.is_multipart(content_type):
         return upload.unwrap(body, content_type)
-    async with request.turn(request.core.parser):
+
+    def unwrap() -> tuple[bytes | bytearray, upload.Options]:
         with request.hold(_COPIES_TO_UNWRAP * len(body)):  # The picture then takes the body's place in the budget.
-            return await request.work("decode", upload.unwrap, body, content_type)
+            return upload.unwrap(body, content_type)
+
+    return await request.parse(len(body), unwrap)
