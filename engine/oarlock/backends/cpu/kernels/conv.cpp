@@ -56,7 +56,8 @@ void convolve(const ConvArguments& conv, bool bfloat16, Team& team) {
   if (!conv.batch || !conv.output_height || !conv.output_width || !conv.output_channels) return;
   const int64_t taps = conv.window.height * conv.window.width * conv.input_channels, width = conv.output_width;
   const int64_t depth = bfloat16 ? divide_up(taps, 2) : taps;
-  const bool in_place = is_pointwise(conv) && !conv.gate.data && conv.input_channel_stride == 1;
+  const bool reads_rows = is_pointwise(conv) && conv.input_channel_stride == 1;
+  const bool in_place = reads_rows && !conv.gate.data;
   // A line is a run of evenly spaced output pixels: a whole picture if the strides allow, or else one row.
   const bool joined = rows_are_joined(conv.output, width) && rows_are_joined(conv.epilogue.residual_before, width) &&
                       rows_are_joined(conv.epilogue.residual_after, width) &&
@@ -98,9 +99,9 @@ void convolve(const ConvArguments& conv, bool bfloat16, Team& team) {
       } else if (sink.output_stride == conv.output_channels) {
         product.upcoming[0] = share_of_next(sink.output - channel, sink.output_stride);
       }
+      const float* rows = reads_rows ? pixel_at(conv.input, n, y, x) + group * conv.input_channels : nullptr;
+      if (rows) product.upcoming[1] = share_of_next(rows, conv.input.pixel_stride);
       if (in_place) {
-        const float* rows = pixel_at(conv.input, n, y, x) + group * conv.input_channels;
-        product.upcoming[1] = share_of_next(rows, conv.input.pixel_stride);
         if (!bfloat16) {
           product.a = rows;
           product.a_stride = conv.input.pixel_stride;
