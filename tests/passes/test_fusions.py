@@ -10,6 +10,7 @@ from oarlock.ops.linear import MatMul
 from oarlock.ops.movement import Concat, Expand, Reshape, Slice, Transpose
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.pixels import Normalise
+from oarlock.ops.pyramids import PyramidConv
 from oarlock.ops.reduction import Reduce, Softmax
 from oarlock.ops.resize import Resize
 from oarlock.passes.pipeline import optimizations, run_passes
@@ -171,6 +172,15 @@ def test_a_resize_gates_its_addend(n):
     fine = n.floats(2, 4, 6, 6)
     coarse = n.emit(Resize("nearest", (6, 6)), n.emit(Slice(2, 0, 3), fine))
     assert n.work(n.apply("add", coarse, excited(n, fine))) == "ChannelGate GatedResize"
+
+
+def test_the_gates_of_a_pyramids_levels_go_to_the_convolution_that_reads_them_all(n):
+    fine = n.floats(2, 4, 6, 6)
+    coarse = n.emit(Resize("linear", (6, 6)), excited(n, n.emit(Slice(2, 0, 3), fine)))
+    y = n.conv(n.emit(Concat(1), coarse, excited(n, fine)), 5, 3)
+    assert n.work(y) == "ChannelGate ChannelGate PyramidConv"
+    work = n.work(y, has_kernel=lambda op: not isinstance(op.operator, PyramidConv))
+    assert work == "ChannelGate ChannelGate Resize Concat Concat GatedConv"
 
 
 def test_the_first_convolution_reads_bytes(n):

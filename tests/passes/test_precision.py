@@ -5,7 +5,6 @@ import pytest
 
 from oarlock.loading import load_program
 from oarlock.ops import control
-from oarlock.ops.convolution import Conv
 from oarlock.ops.elementwise import Binary, Unary
 from oarlock.ops.linear import MatMul
 from oarlock.ops.movement import Concat, Reshape, Slice
@@ -23,12 +22,16 @@ def convolve(program, x, outputs=8, inputs=8, size=3):
     return program.op("conv2d", {"Input": x, "Filter": weights}, "Output", paddings=[size // 2] * 2)
 
 
+def keeps_its_type(op):
+    return op.inputs[0].dtype == op.outputs[0].dtype
+
+
 def sizes_of(ops):
     return " ".join(f"{type(op.operator).__name__}{8 * op.output.dtype.itemsize}" for op in ops)
 
 
 def types_of(program, folder, output):
-    lowered = lower_precision(load_program(program.save(folder, output)), np.dtype("float16"), lambda op: True)
+    lowered = lower_precision(load_program(program.save(folder, output)), np.dtype("float16"), keeps_its_type)
     return sizes_of(lowered.body.ops)
 
 
@@ -94,7 +97,7 @@ def test_a_loops_products_are_halves_but_not_what_it_carries_or_its_cache():
 
     program = Program(b.finish(control.loop(b, [constant(True), x, x], step)[1:2]), ("y",))
     *before, loop = run_passes(
-        program, [lambda each: lower_precision(each, np.dtype("float16"), lambda op: True)]
+        program, [lambda each: lower_precision(each, np.dtype("float16"), keeps_its_type)]
     ).body.ops
     assert sizes_of(before) == "Reshape32 Unary32 Cast16"
     assert (
@@ -106,6 +109,14 @@ def test_an_op_stays_fp32_if_the_backend_has_no_low_kernel_for_it(start, tmp_pat
     program, x = start
     loaded = load_program(program.save(tmp_path, convolve(program, program.op("tanh", x))))
     lowered = lower_precision(
-        loaded, np.dtype("float16"), lambda op: isinstance(op.operator, Conv) or op.output.dtype == FLOAT32
+        loaded, np.dtype("float16"), lambda op: keeps_its_type(op) and not isinstance(op.operator, Unary)
     )
     assert sizes_of(lowered.body.ops) == "Cast16 Conv16 Cast32 Unary32 Cast16 Conv16 Cast32"
+
+
+def test_a_product_writes_the_other_type_itself_where_the_backend_can(tmp_path):
+    program = ProgramBuilder()
+    y = convolve(program, convolve(program, convolve(program, program.input("x", [-1, 3, 8, 8]), inputs=3)))
+    lowered = lower_precision(load_program(program.save(tmp_path, y)), np.dtype("float16"), lambda op: True)
+    assert sizes_of(lowered.body.ops) == "Conv16 Conv16 Conv32"
+    assert [op.inputs[1].dtype.itemsize for op in lowered.body.ops] == [4, 2, 2]

@@ -2,10 +2,12 @@
 
 from oarlock.ops.elementwise import Binary, Unary
 from oarlock.ops.gates import CHANNEL_MEAN, MAX_STAGES, ChannelGate, GatedConv, GatedResize
+from oarlock.ops.movement import Concat
 from oarlock.ops.resize import Resize
 from oarlock.passes import HasKernel
 from oarlock.passes.pictures import gating, plain_conv, pointwise_conv
 from oarlock.passes.rewriting import Rewriter, rewrite
+from oarlock.program.builder import Builder
 from oarlock.program.graph import Op, Program
 
 
@@ -16,6 +18,11 @@ def factor_gates(program: Program) -> Program:
 
 def fold_gates(program: Program, has_kernel: HasKernel) -> Program:
     return rewrite(rewrite(program, _make, has_kernel), _apply, has_kernel)
+
+
+def join_gates(program: Program, has_kernel: HasKernel) -> Program:
+    """Gated pictures that are resized and concatenated for a convolution leave their gates to that convolution."""
+    return rewrite(program, _join, has_kernel)
 
 
 def _factor_out(rewriter: Rewriter, op: Op) -> None:
@@ -43,3 +50,27 @@ def _apply(rewriter: Rewriter, op: Op) -> None:
     elif type(op.operator) is Resize and op.inputs[1:] and (found := gating(rewriter, op.inputs[1])):
         product, addend, gate = found
         rewriter.fuse(op, GatedResize(**vars(op.operator)), [op.inputs[0], addend, gate], [product])
+
+
+def _join(rewriter: Rewriter, op: Op) -> None:
+    if not (conv := plain_conv(op)) or not (concat := rewriter.sole_producer(op.inputs[0])):
+        return
+    if concat.operator != Concat(1):
+        return
+    builder, absorbed, pictures, gates = Builder(), [], [], []
+    builder.origin = concat.origin
+    for part in concat.inputs:
+        resize = rewriter.sole_producer(part)
+        if resize and not (type(resize.operator) is Resize and len(resize.inputs) == 1):
+            resize = None
+        if not (found := gating(rewriter, resize.inputs[0] if resize else part)):
+            return
+        product, picture, gate = found
+        absorbed += [product, resize] if resize else [product]
+        pictures.append(builder.emit(resize.operator, picture) if resize else picture)
+        gates.append(gate)
+    if len({gate.shape[0] for gate in gates}) == 1:
+        picture, gate = builder.emit(Concat(1), *pictures), builder.emit(Concat(1), *gates)
+        builder.origin = op.origin
+        builder.emit(GatedConv(**vars(conv)), picture, op.inputs[1], gate, *op.inputs[2:])
+        rewriter.splice(op, builder.ops, [*absorbed, concat])

@@ -11,7 +11,7 @@ from oarlock.passes import HasKernel, Pass
 from oarlock.passes.channels_last import channels_last
 from oarlock.passes.fold_affines import fold_affines
 from oarlock.passes.fold_constants import fold_constants
-from oarlock.passes.fold_gates import factor_gates, fold_gates
+from oarlock.passes.fold_gates import factor_gates, fold_gates, join_gates
 from oarlock.passes.free_ranks import free_ranks
 from oarlock.passes.fuse_attention import fuse_attention
 from oarlock.passes.fuse_chains import fuse_chains
@@ -46,7 +46,8 @@ def fusions(has_kernel: HasKernel) -> Sequence[Pass]:
     """Weights must be constants before anything is folded into them, and biases folded before activations are fused."""
     tidying = (fold_constants, shrink_broadcasts, simplify, prune, merge_duplicates)
     products = (*_given(has_kernel, fuse_attention), factor_gates, fold_affines, fuse_epilogues)
-    return (*tidying, *products, fuse_resizes, pool_early, *_given(has_kernel, fold_gates, fuse_pyramids, fuse_pixels))
+    pictures = _given(has_kernel, fold_gates, fuse_pyramids, join_gates, fuse_pixels)
+    return (*tidying, *products, fuse_resizes, pool_early, *pictures)
 
 
 def optimizations(has_kernel: HasKernel, own: Sequence[Pass], placement: Pass) -> Sequence[Pass]:

@@ -12,6 +12,7 @@ import numpy as np
 from oarlock.ops.attention import Attention
 from oarlock.ops.elementwise import Cast
 from oarlock.ops.epilogue import Weighted
+from oarlock.ops.reduction import Likeliest
 from oarlock.passes import HasKernel
 from oarlock.passes.prune import prune
 from oarlock.passes.rewriting import Rewriter, rewrite
@@ -26,7 +27,8 @@ _Choice = dict[Op, Sequence[Value]]
 
 def lower_precision(program: Program, dtype: DType, has_kernel: HasKernel) -> Program:
     """Loops and branches are narrowed inside. What they carry and give stays FP32, so no rounding builds up in it."""
-    return prune(replace(program, body=_Narrowing(dtype, has_kernel).block(program.body, {}, is_nested=False)))
+    body = _Narrowing(dtype, has_kernel).block(program.body, {}, is_nested=False)
+    return rewrite(prune(replace(program, body=body)), _absorb_cast, has_kernel)
 
 
 class _Narrowing:
@@ -87,6 +89,16 @@ class _Narrowing:
 
     def _narrowed(self, op: Op, twins: Mapping[Value, Value]) -> Op:
         return replace(op.substitute(twins), outputs=(Value(Type(self._dtype, op.output.shape), op.output.name),))
+
+
+def _absorb_cast(rewriter: Rewriter, op: Op) -> None:
+    """A kernel that computes in FP32 may be able to write, or to read, the other type itself."""
+    if not op.inputs or not (before := rewriter.sole_producer(op.inputs[0])):
+        return
+    if isinstance(op.operator, Cast) and isinstance(before.operator, Weighted) and op.output.dtype.kind == "f":
+        rewriter.splice(op, [replace(before, outputs=op.outputs)], [before])
+    elif isinstance(op.operator, Likeliest) and before.operator == Cast(FLOAT32):
+        rewriter.splice(op, [replace(op, inputs=before.inputs)], [before])
 
 
 def _is_worth_casts(op: Op, is_nested: bool) -> bool:

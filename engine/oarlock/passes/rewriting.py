@@ -8,7 +8,7 @@ from itertools import takewhile
 from oarlock.passes import HasKernel
 from oarlock.program.builder import make_op
 from oarlock.program.graph import Block, Op, Origin, Program
-from oarlock.program.operator import Alias, Operator
+from oarlock.program.operator import Movement, Operator
 from oarlock.program.rules import Guard
 from oarlock.program.values import Value
 
@@ -65,7 +65,7 @@ class Rewriter:
         outputs = (*op.outputs, *also)
         if [value.type for value in ops[-1].outputs] != [value.type for value in outputs]:
             return False
-        if not all(isinstance(each.operator, Alias) or self._has_kernel(each) for each in ops):
+        if not all(isinstance(each.operator, Movement) or self._has_kernel(each) for each in ops):
             return False
         self._exchange([*absorbed, op], [*ops[:-1], replace(ops[-1], outputs=outputs)])
         return True
