@@ -17,6 +17,7 @@ from oarlock.passes.pipeline import optimizations, run_passes
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
 from oarlock.program.operator import Alias
+from oarlock.program.sizes import hint
 from oarlock.program.values import BOOL, FLOAT32, INT32, constant
 from tests.support.random_programs import assert_close, interpret
 
@@ -43,7 +44,7 @@ class Network(Builder):
 
     def conv(self, x, outputs, size=1):
         operator = Conv((1, 1), ((size // 2,) * 2,) * 2, (1, 1))
-        return self.emit(operator, x, self.weights(outputs, x.shape[1], size, size))
+        return self.emit(operator, x, self.weights(outputs, hint(x.shape[1]), size, size))
 
     def optimized(self, *results, has_kernel=lambda op: True):
         program = Program(self.finish(results), tuple("abc"[: len(results)]))

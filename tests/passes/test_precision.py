@@ -80,9 +80,10 @@ def test_the_warm_up_is_compared_before_decisions_and_before_saturation(start, t
     assert {value.name for value in probes} == {scores, logits}
 
 
-def test_a_loops_products_are_halves_but_not_what_it_carries_or_its_cache():
-    b, weights = Builder(), constant(np.ones((128, 128), np.float32))
-    x = b.emit(Reshape((1, 128)), b.input("x", FLOAT32, [1, 128]))
+def decoder(width):
+    """The narrowed ops before a loop, and those of its step."""
+    b, weights = Builder(), constant(np.ones((width, width), np.float32))
+    x = b.emit(Reshape((1, width)), b.input("x", FLOAT32, [1, width]))
     memory = b.emit(Unary("exp"), x)
 
     def step(inner, carried):
@@ -99,10 +100,16 @@ def test_a_loops_products_are_halves_but_not_what_it_carries_or_its_cache():
     *before, loop = run_passes(
         program, [lambda each: lower_precision(each, np.dtype("float16"), keeps_its_type)]
     ).body.ops
-    assert sizes_of(before) == "Reshape32 Unary32 Cast16"
-    assert (
-        sizes_of(loop.blocks[0].ops) == "Cast16 MatMul16 Binary16 MatMul16 Cast32 Concat32 Slice32 Reshape32 MatMul32"
-    )
+    return sizes_of(before), sizes_of(loop.blocks[0].ops)
+
+
+def test_a_loops_products_are_halves_but_not_what_it_carries_or_its_cache():
+    step = "Cast16 MatMul16 Binary16 MatMul16 Cast32 Concat32 Slice32 Reshape32 MatMul32"
+    assert decoder(1024) == ("Reshape32 Unary32 Cast16", step)
+
+
+def test_a_loop_that_is_too_small_for_a_device_stays_fp32():
+    assert "16" not in "".join(decoder(128))
 
 
 def test_an_op_stays_fp32_if_the_backend_has_no_low_kernel_for_it(start, tmp_path):

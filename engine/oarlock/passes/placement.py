@@ -52,6 +52,12 @@ def is_copy(op: Op) -> bool:
     return isinstance(op.operator, Concat | SetSlice)
 
 
+def is_small_step(step: Block) -> bool:
+    """Whether the host would be done with a loop's step before a device had been fed with it."""
+    ops = [op for op in step.walk() if not (is_dynamic(op) or isinstance(op.operator, Alias))]
+    return _is_small(ops, 0)
+
+
 def device_values(body: Block) -> set[Value]:
     """The values that a placed program keeps on the device, if the backend has one."""
     return _spread(body, lambda op, fed: op.native)
@@ -123,10 +129,13 @@ def _too_small(block: Block, native: set[Op], host_can_run: HasKernel, *, is_ste
         if any(carried_count(op) and not remaining.isdisjoint(_within(op)) for op in ops):
             continue  # Nobody knows how many steps that loop will take.
         crossing = 0 if is_step else _crossing_bytes(island)
-        feeding = len(kernels) * _LAUNCH + _WAIT + crossing * _BYTE_ACROSS
-        if sum(map(_host_seconds, kernels)) < feeding and all(map(host_can_run, kernels)):
+        if _is_small(kernels, crossing) and all(map(host_can_run, kernels)):
             small.update(kernels)
     return small
+
+
+def _is_small(kernels: list[Op], crossing_bytes: int) -> bool:
+    return sum(map(_host_seconds, kernels)) < len(kernels) * _LAUNCH + _WAIT + crossing_bytes * _BYTE_ACROSS
 
 
 def _islands(block: Block, native: set[Op]) -> list[list[Op]]:

@@ -14,6 +14,7 @@ from oarlock.ops.elementwise import Cast
 from oarlock.ops.epilogue import Weighted
 from oarlock.ops.reduction import Likeliest
 from oarlock.passes import HasKernel
+from oarlock.passes.placement import is_small_step
 from oarlock.passes.prune import prune
 from oarlock.passes.rewriting import Rewriter, rewrite
 from oarlock.program.builder import is_dynamic, make_op
@@ -59,7 +60,7 @@ class _Narrowing:
                 ops.append(make_op(Cast(FLOAT32), low.outputs, op.origin, op.outputs))
                 twins[op.output] = low.output
                 free.add(op.output)
-            elif op.blocks:
+            elif not all(map(is_small_step, op.blocks)):  # Small ones are left for the host, which has no low kernels.
                 # What every step reads is cast once, outside.
                 makers = {value: block.producers.get(value) for inner in op.blocks for value in inner.captures}
                 computed = (value for value, maker in makers.items() if maker and not is_dynamic(maker))
