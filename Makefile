@@ -6,7 +6,7 @@ NATIVE := CMakeLists.txt $(shell find engine -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: dist test-dist test-deploy lint-chart manifests bare bench-gpu test-gpu conformance bench serve test test-full lint lock
+.PHONY: dist test-dist test-deploy lint-chart manifests bare gpu-pack gpu-report bench-gpu test-gpu conformance bench serve test test-full lint lock
 
 serve: .venv/installed
 	$(BIN)/oarlock serve $(ARGS)
@@ -49,17 +49,34 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev .venv-bench/installed
 	$(BIN)/python -m benchmarks.engines $(ARGS)
 
-# These two need no network: they run on the machine's own Python, which must have CuPy. See docs/gpu.md.
-GPU ?= 0
-test-gpu: bare
-	PYTHONPATH=build/bare OARLOCK_TEST_GPU=$(GPU) $(PYTHON) -m pytest tests/cuda tests/subgraphs $(ARGS)
+gpu-pack: .venv/installed
+	$(BIN)/python -m benchmarks.gpu.pack $(ARGS)
 
-bench-gpu: bare
-	PYTHONPATH=build/bare $(PYTHON) -m benchmarks.gpu --gpu $(GPU) $(ARGS)
+# The next three need no network: they run on the machine's own Python, which must have CuPy. See docs/gpu.md.
+GPU ?= 0
+DATA ?= $(or $(OARLOCK_TEST_DATA),$(if $(wildcard ../shared/corpus),../shared,build/gpu-data))
+gpu-report:
+	$(PYTHON) -m benchmarks.gpu.report --gpu $(GPU) $(ARGS)
+
+test-gpu: bare $(DATA)
+	PYTHONPATH=build/bare OARLOCK_TEST_DATA=$(DATA) OARLOCK_TEST_GPU=$(GPU) $(PYTHON) -m pytest tests/cuda tests/subgraphs $(ARGS)
+
+bench-gpu: bare $(DATA)
+	PYTHONPATH=build/bare $(PYTHON) -m benchmarks.gpu.speed --gpu $(GPU) --data $(DATA) $(ARGS)
+
+gpu-pack/data.tar.gz:
+	$(error There are no real models here. Run `make gpu-pack` where there are, and bring gpu-pack/ along)
+
+build/gpu-data: gpu-pack/data.tar.gz
+	rm -rf $@ && mkdir -p $@ && tar --extract --no-same-owner --touch --file $< --directory $@
+
+build/gpu-wheels: gpu-pack/data.tar.gz
+	$(PYTHON) -m pip install --quiet --upgrade --no-index --no-deps --no-compile --target $@ \
+		--find-links gpu-pack/wheels --requirement gpu-pack/wheels/requirements.txt
 
 bare:
 	cmake -S . -B build/bare-native -DCMAKE_BUILD_TYPE=Release
-	cmake --build build/bare-native --parallel 8
+	cmake --build build/bare-native --parallel $(shell nproc)
 	rm -rf build/bare && mkdir build/bare && cp -R engine/oarlock build/bare
 	cmake --install build/bare-native --prefix build/bare
 

@@ -34,6 +34,11 @@ def check_case(name, backend, *, every_sample):
     executor.close()
 
 
+@pytest.mark.skipif(not REAL_GPU, reason="the corpus is optional without a GPU")
+def test_a_gpu_has_real_models_to_run():
+    assert NAMES, f"{DATA} holds no corpus: see docs/gpu.md"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("name", NAMES)

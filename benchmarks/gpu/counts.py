@@ -1,9 +1,10 @@
 """What a request asks of a GPU: launches, waits for the device, and bytes up and down. It needs no GPU.
 
-    python -m benchmarks.gpu_counts
-    python -m benchmarks.gpu_counts --rows rtdetr --kinds
+    python -m benchmarks.gpu.counts
+    python -m benchmarks.gpu.counts --rows rtdetr --kinds
 
-The real plan runs on the real executor, over a stream that counts its work and does none of it.
+The real plan runs on the real executor, over a stream that counts its work and does none of it. Pictures go
+through the service's tasks and OCR pipeline with default settings, and there the CPU supplies the answers.
 """
 
 import argparse
@@ -15,14 +16,17 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.gpu.counting import counting_backend, shadowing
+from benchmarks.gpu.pages import draw_page, ocr_pipeline, reading
 from benchmarks.harness.cases import CASES, conformance, new_parser
-from benchmarks.harness.counting import counting_backend
 from oarlock.errors import InputError
 from oarlock.executor import Executor
 from oarlock.loading import load_program, optimize
 from oarlock.runtime.steps import LaunchList
+from oarlock_service.settings import Settings
 
 Counts = Counter[str]
+_DETECTOR = "corpus/models/ppocrv5-det"
 
 
 def count_runs(folder: Path, inputs: dict[str, np.ndarray], args: argparse.Namespace, *steps: int) -> list[Counts]:
@@ -60,9 +64,31 @@ def token(args: argparse.Namespace) -> Counts:
     return after - before
 
 
+def count_picture(folder: Path, file: bytes, args: argparse.Namespace) -> tuple[Counts, int]:
+    """The counts, and the number of results."""
+    counts = Counts()
+    with shadowing(counting_backend(args.precision, counts)), reading(folder, Settings(device="cpu")) as read:
+        counts.clear()
+        return counts, len(read(file))
+
+
+def picture(folder: str, side: int, args: argparse.Namespace) -> Counts:
+    return count_picture(args.data / folder, draw_page(20, (side, side)), args)[0]
+
+
+def page(args: argparse.Namespace) -> Counts:
+    with ocr_pipeline(args.data, "v5") as folder:
+        counts, lines = count_picture(folder, draw_page(100), args)
+    assert lines == 100, f"{lines} lines were read"
+    return counts
+
+
 ROWS: dict[str, tuple[str, Callable[[argparse.Namespace], Counts]]] = {
-    "ppocrv5-det": ("ppocrv5-det at 960x960", partial(tensors, "ppocrv4-det", 960, folder="corpus/models/ppocrv5-det")),
-    "ppyoloe-s": ("ppyoloe-s at 640x640", partial(tensors, "ppyoloe-s", 640)),
+    "ocr": ("An OCR page of 100 lines, 1240x1754, with PP-OCRv5", page),
+    "ppocrv5-det-picture": ("ppocrv5-det, a picture of 960x960", partial(picture, _DETECTOR, 960)),
+    "ppocrv5-det": ("ppocrv5-det, a tensor of 960x960", partial(tensors, "ppocrv4-det", 960, folder=_DETECTOR)),
+    "ppyoloe-s-picture": ("ppyoloe-s, a picture of 640x640", partial(picture, "bench/ppyoloe-s", 640)),
+    "ppyoloe-s": ("ppyoloe-s, a tensor of 640x640", partial(tensors, "ppyoloe-s", 640)),
     "rtdetr": ("rtdetr", rtdetr),
     "slanet-plus": ("slanet-plus, each token", token),
 }

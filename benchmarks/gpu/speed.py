@@ -5,7 +5,10 @@
 
 It runs offline, in one process, on the machine's own Python. A time runs from NumPy arrays in to NumPy arrays out, and
 is the wall time of many requests over their number. PyTorch has batch norm folded, TF32 off, channels last in FP16, and
-`cudnn.benchmark` on for the fixed shape only. It shares Oarlock's NMS. The exit status is 1 if the answers differ.
+`cudnn.benchmark` on for the fixed shape only. It shares Oarlock's NMS.
+
+Each engine's answer is compared with FP32 on the CPU. The exit status is 1 if Oarlock's differs, unless in FP16
+PyTorch's does too: rounding can tip which boxes are kept.
 """
 
 import argparse
@@ -19,57 +22,57 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from benchmarks.gpu.eager import Eager, plain_program
 from benchmarks.harness.cases import CASES, ROOT, Case, conformance, new_parser
-from benchmarks.harness.eager import Eager
 from benchmarks.harness.worker import Inputs, Run
+from oarlock.backends import select_backend
 from oarlock.backends.cuda.backend import CudaBackend
 from oarlock.backends.cuda.gpu import Gpu
 from oarlock.backends.cuda.stream import CudaStream
 from oarlock.executor import Executor
-from oarlock.loading import load_executor, load_program, optimize
+from oarlock.loading import load_executor
 from oarlock.program.evaluation import Evaluator
 from oarlock.runtime.pool import POOL
 from oarlock.runtime.steps import Label
 
 WORKERS = 8
-REPEATS = 50
-TOLERANCES = {"fp32": 1e-3, "fp16": 1e-2}
+TOLERANCES = {"fp32": 1e-3, "fp16": 5e-2}
 
 
 def outputs_of(executor: Executor) -> Run:
     return lambda inputs: list(executor.execute(executor.prepare(inputs)).outputs.values())
 
 
-def load_torch(folder: Path, backend: CudaBackend) -> Run:
-    device = torch.device("cuda", backend.gpu.index)
-    eager = Eager(optimize(load_program(folder), backend), device, channels_last=backend.precision == "fp16")
-    thread = threading.local()
+def load_torch(folder: Path, precision: str, device: torch.device) -> Run:
+    eager = Eager(plain_program(folder, precision), device, channels_last=precision == "fp16")
+    thread, streams = threading.local(), torch.get_device_module(device)
 
     def run(inputs: Inputs) -> list[np.ndarray]:
-        thread.stream = getattr(thread, "stream", None) or torch.cuda.Stream(device)
-        with torch.cuda.stream(thread.stream):
+        thread.stream = getattr(thread, "stream", None) or streams.Stream(device)
+        with streams.stream(thread.stream):
             return eager(inputs)
 
-    torch.cuda.synchronize(device)
+    streams.synchronize(device)
     return run
 
 
-def loaders(folder: Path, backend: CudaBackend, onnx: Path) -> dict[str, Callable[[], Run]]:
+def loaders(folder: Path, backend: CudaBackend, args: argparse.Namespace) -> dict[str, Callable[[], Run]]:
     found = {
         "Oarlock": lambda: outputs_of(load_executor(folder, backend)),
-        "PyTorch": partial(load_torch, folder, backend),
+        "PyTorch": partial(load_torch, folder, backend.precision, args.torch_device),
     }
     with suppress(ImportError):
         import onnxruntime
 
         provider = ("CUDAExecutionProvider", {"device_id": backend.gpu.index, "use_tf32": 0})
-        file = onnx / f"{folder.name}.onnx"
+        file = args.onnx / f"{folder.name}.onnx"
         if provider[0] in onnxruntime.get_available_providers() and backend.precision == "fp32" and file.exists():
             found["ONNX Runtime"] = lambda: partial(onnxruntime.InferenceSession(file, providers=[provider]).run, None)
     return found
@@ -88,36 +91,40 @@ def used_mib(gpu: Gpu) -> float:
     return (total - free) / 2**20
 
 
-def measure(run: Run, fixed: Inputs, unseen: Sequence[Inputs]) -> dict[str, float]:
+def measure(run: Run, fixed: Inputs, unseen: Sequence[Inputs], repeats: int) -> dict[str, float]:
     """Half of the unseen shapes go to one worker and half to several, so that each is new when it comes."""
     figures = {}
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(WORKERS) as several:
         for threads, name, shapes in [(one, "1", unseen[::2]), (several, str(WORKERS), unseen[1::2])]:
             torch.backends.cudnn.benchmark = True
-            milliseconds_each(run, [fixed] * REPEATS, threads)
-            figures[f"fixed x{name}"] = milliseconds_each(run, [fixed] * 4 * REPEATS, threads)
+            milliseconds_each(run, [fixed] * repeats, threads)
+            figures[f"fixed x{name}"] = milliseconds_each(run, [fixed] * 4 * repeats, threads)
             torch.backends.cudnn.benchmark = False
             figures[f"unseen x{name}"] = milliseconds_each(run, shapes, threads)
     return figures
 
 
 def contest(case: Case, backend: CudaBackend, args: argparse.Namespace) -> list[str]:
-    """Print each engine's figures, and return how Oarlock's answer differs from PyTorch's."""
+    """Print each engine's figures, and return how Oarlock's answer differs from FP32's, if that is a fault."""
     rng = np.random.default_rng(0)
     fixed, unseen = case.inputs(case.fixed, rng), [case.inputs(size, rng) for size in case.unseen(args.shapes, rng)]
     answers, ours = {}, None
-    for name, load in loaders(args.data / case.folder, backend, args.onnx).items():
+    for name, load in loaders(args.data / case.folder, backend, args).items():
         gc.collect()
         POOL.trim()
         torch.cuda.empty_cache()
         before, run = used_mib(backend.gpu), load()
-        figures = measure(run, fixed, unseen)
+        figures = measure(run, fixed, unseen, args.repeats)
         ours, answers[name] = ours or figures, run(fixed)
         cells = "  ".join(f"{key} {ms:7.2f} ms ({ms / ours[key]:4.1f}x)" for key, ms in figures.items())
         print(f"  {name:13}{cells}  {used_mib(backend.gpu) - before:6.0f} MiB")
         del run
-    differences = conformance(args.data)["differences"]
-    return differences(case.rules, answers["PyTorch"], answers["Oarlock"], TOLERANCES[backend.precision])
+    compare, tolerance = conformance(args.data)["differences"], TOLERANCES[backend.precision]
+    expected = outputs_of(load_executor(args.data / case.folder, select_backend("cpu")))(fixed)
+    found = {name: compare(case.rules, expected, answer, tolerance) for name, answer in answers.items()}
+    for name, differences in found.items():
+        print(f"  {name:13}against FP32 on the CPU: {'; '.join(differences) or 'agrees'}")
+    return [] if backend.precision == "fp16" and found["PyTorch"] else found["Oarlock"]
 
 
 def steadiness(case: Case, backend: CudaBackend, args: argparse.Namespace) -> None:
@@ -135,18 +142,18 @@ def steadiness(case: Case, backend: CudaBackend, args: argparse.Namespace) -> No
     )
 
 
-def ceilings(gpu: Gpu, precision: str) -> tuple[float, float]:
+def ceilings(device: torch.device, precision: str, side: int) -> tuple[float, float]:
     """Operations a second in a large matrix product, and bytes a second in a large copy."""
     dtype = torch.float16 if precision == "fp16" else torch.float32
-    matrix = torch.randn(8192, 8192, dtype=dtype, device=torch.device("cuda", gpu.index))
+    matrix = torch.randn(side, side, dtype=dtype, device=device)
     rates = []
     for work, amount in [(lambda: matrix @ matrix, 2 * len(matrix) ** 3), (matrix.clone, 2 * matrix.nbytes)]:
         for count in (2, 20):
-            torch.cuda.synchronize(matrix.device)
+            torch.get_device_module(device).synchronize(device)
             start = time.perf_counter()
             for _ in range(count):
                 work()
-            torch.cuda.synchronize(matrix.device)
+            torch.get_device_module(device).synchronize(device)
         rates.append(amount * count / (time.perf_counter() - start))
     return rates[0], rates[1]
 
@@ -160,9 +167,9 @@ def roofline(case: Case, gpu: Gpu, precision: str, args: argparse.Namespace) -> 
             if count > 1:  # The warm-up. An observed run hands its launches over one by one.
                 return super().launch(address, count)
             head = (ctypes.c_int64 * 9).from_address(address)
-            records, before = np.tile((ctypes.c_int64 * (9 + head[8])).from_address(address), REPEATS), self.end()
-            super().launch(records.ctypes.data, REPEATS)
-            return timed.append((head[0], (self.end() - before) / REPEATS))
+            records, before = np.tile((ctypes.c_int64 * (9 + head[8])).from_address(address), args.repeats), self.end()
+            super().launch(records.ctypes.data, args.repeats)
+            return timed.append((head[0], (self.end() - before) / args.repeats))
 
     class RepeatingBackend(CudaBackend):
         def new_stream(self) -> CudaStream:
@@ -177,7 +184,7 @@ def roofline(case: Case, gpu: Gpu, precision: str, args: argparse.Namespace) -> 
 
     executor.execute(call, observer=observe)
     names = {handle: name for (name, _), handle in gpu.functions.items()}
-    peak_flops, peak_bytes = ceilings(gpu, precision)
+    peak_flops, peak_bytes = ceilings(args.torch_device, precision, args.side or 8192)
     counts, seconds, floors = Counter[str](), defaultdict[str, float](float), defaultdict[str, float](float)
     for (_, label), parts in launches.items():
         flops, nbytes = Evaluator([label.flops, label.nbytes])(call.sizes)
@@ -200,7 +207,11 @@ def main() -> int:
     parser.add_argument(
         "--onnx", type=Path, default=ROOT / ".venv-bench/onnx", help="holds MODEL.onnx, as `make bench` writes"
     )
+    parser.add_argument("--repeats", type=int, default=50)
+    parser.add_argument("--side", type=int, help="a small picture's, in place of each model's sizes, for a rehearsal")
+    parser.add_argument("--torch-device", help="cpu, for a rehearsal")
     args = parser.parse_args()
+    args.torch_device = torch.device(args.torch_device or f"cuda:{args.gpu}")
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     POOL.set_limits(scopes=WORKERS)
     gpu, wrong = Gpu(args.gpu), []
@@ -209,9 +220,12 @@ def main() -> int:
         backend = CudaBackend(gpu, precision)
         for model in args.models:
             print(f"\n{model} on {backend.description}")
-            wrong += [f"{model}, {precision}: {text}" for text in contest(CASES[model], backend, args)]
-            steadiness(CASES[model], backend, args)
-            roofline(CASES[model], gpu, precision, args)
+            case = CASES[model]
+            if side := args.side:
+                case = replace(case, fixed=(side, side), heights=[side], widths=[2 * side, 3 * side])
+            wrong += [f"{model}, {precision}: {text}" for text in contest(case, backend, args)]
+            steadiness(case, backend, args)
+            roofline(case, gpu, precision, args)
     print(*wrong, sep="\n")
     return int(bool(wrong))
 

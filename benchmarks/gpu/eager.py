@@ -1,22 +1,28 @@
 """An optimised Oarlock program, run op by op in PyTorch: what a port of the model by hand would cost.
 
-Batch norm is already folded. NMS, and any other op that has no line here, runs in NumPy as it does for Oarlock.
+Batch norm is already folded. NMS, and any other op that has no line here, runs on Oarlock's CPU backend.
 """
 
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
+from oarlock.backends import select_backend
+from oarlock.executor import Executor
+from oarlock.loading import load_program, optimize
 from oarlock.ops import convolution, creation, elementwise, linear, movement, normalization, pooling, reduction, resize
 from oarlock.ops.epilogue import Weighted
-from oarlock.program.builder import Sizes, run_reference
+from oarlock.passes.pipeline import fusions, run_passes
+from oarlock.passes.precision import lower_precision
+from oarlock.program.builder import Builder, Sizes, run_reference
 from oarlock.program.evaluation import Evaluator
 from oarlock.program.graph import Op, Program
 from oarlock.program.operator import Operator
-from oarlock.program.sizes import as_symbol
+from oarlock.program.sizes import as_symbol, hint
 
 Function = Callable[..., torch.Tensor]
 
@@ -46,6 +52,22 @@ def _even(pads: tuple[tuple[int, int], ...]) -> list[int] | None:
     return [before for before, _ in pads] if all(before == after for before, after in pads) else None
 
 
+def _on_host(op: Op) -> Callable[[list[np.ndarray]], list[np.ndarray]]:
+    builder, cpu = Builder(), select_backend("cpu")
+    inputs = [builder.input(str(at), each.dtype, tuple(map(hint, each.shape))) for at, each in enumerate(op.inputs)]
+    program = Program(builder.finish(builder.emit_all(op.operator, *inputs)), tuple(map(str, range(len(op.outputs)))))
+    executor = Executor(optimize(program, cpu), cpu)
+    return lambda arrays: list(
+        executor.execute(executor.prepare({str(at): x for at, x in enumerate(arrays)})).outputs.values()
+    )
+
+
+def plain_program(folder: Path, precision: str) -> Program:
+    """With Oarlock's choice of what is FP16, and without the fusions that need kernels of its own."""
+    program = run_passes(load_program(folder), fusions(lambda op: False))
+    return lower_precision(program, np.dtype("float16"), lambda op: True) if precision == "fp16" else program
+
+
 class Eager:
     """Call it with NumPy inputs by name, from any thread, for NumPy outputs."""
 
@@ -58,6 +80,7 @@ class Eager:
             if isinstance(op.operator, Weighted) and op.inputs[1] in self.constants:
                 self.constants[op.inputs[1]] = self.constants[op.inputs[1]].to(_dtype(op.output.dtype))
         self.fixed = {op: self.translate(op, op.operator) for op in self.body.ops if not op.needs}
+        self.on_host = {op: _on_host(op) for op, function in self.fixed.items() if not function}
         self.last_reader = {value: op for op in self.body.ops for value in op.inputs if value not in self.body.results}
         self.sizes = {op: Evaluator(op.operator.sizes()) for op in self.body.ops if op.needs}
         self.bind = lru_cache(maxsize=4096)(self.bind)
@@ -78,7 +101,8 @@ class Eager:
                 values[op.outputs[0]] = function(*[values[value] for value in op.inputs])
             else:
                 arrays = [values[value].cpu().numpy() if value.data is None else value.data for value in op.inputs]
-                for value, array in zip(op.outputs, run_reference(operator, arrays), strict=True):
+                results = self.on_host[op](arrays) if op in self.on_host else run_reference(operator, arrays)
+                for value, array in zip(op.outputs, results, strict=True):
                     tensor = torch.from_numpy(np.array(array, value.dtype))
                     values[value] = tensor.to(self.device) if value in self.last_reader else tensor
                     known.update(zip(map(as_symbol, value.shape), tensor.shape, strict=True))
