@@ -46,20 +46,24 @@ class Case:
     runs: int = 1
     exported: bool = False
     translated: bool = False
+    keeps_answers: bool = False
 
 
-def case(name, build, *, only=None, tolerance=1e-4, runs=1, exported=False, translated=False, **inputs):
+def case(
+    name, build, *, only=None, tolerance=1e-4, runs=1, exported=False, translated=False, keeps_answers=False, **inputs
+):
     """Add a case. `build` takes the inputs in order, and returns a tensor or (nested) lists of tensors.
 
     `only` is the one major version of Paddle that can record it. `runs` asks for more runs than the sizes do.
     If `exported`, then `build` takes nothing and returns a Layer, which goes through `paddle.jit.save`.
-    If `translated`, Paddle 3 builds nothing, and translates what Paddle 2 recorded into PIR.
+    If `translated`, Paddle 3 builds nothing, and translates what Paddle 2 recorded into PIR. With `keeps_answers`,
+    the answers stay Paddle 2's too.
     """
     if name in CASES:
         raise ValueError(f"there are two cases named {name}")
     if only in (None, PADDLE):
         runs = max([runs, *(given.runs for given in inputs.values())])
-        CASES[name] = Case(build, inputs, tolerance, runs, exported, translated)
+        CASES[name] = Case(build, inputs, tolerance, runs, exported, translated, keeps_answers)
 
 
 def reseed(name):

@@ -67,8 +67,9 @@ def record_case(family, name, case):
     seed = language.reseed(name)
     with tempfile.TemporaryDirectory() as scratch, fluid.unique_name.guard():
         folder = Path(scratch)
-        if case.translated and PADDLE == 3:
-            translate(family, name, folder)
+        earlier = recorded_by_paddle_2(family, name) if case.translated and PADDLE == 3 else None
+        if earlier:
+            translate(earlier, folder)
         else:
             (export if case.exported else save_static)(case, folder, seed)
         for path in [*folder.glob("*.pdmodel"), *folder.glob("__model__")]:
@@ -76,7 +77,7 @@ def record_case(family, name, case):
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".info"}
         files = {f"model/{path}": data for path, data in files.items()}
         for run in range(case.runs):
-            files[f"{run}.npz"] = answer(case, folder, run)
+            files[f"{run}.npz"] = earlier[f"{run}.npz"] if earlier and case.keeps_answers else answer(case, folder, run)
     return {**files, "case.json": json.dumps({"tolerance": case.tolerance}).encode()}
 
 
@@ -109,17 +110,21 @@ def export(case, folder, seed):
     paddle.enable_static()
 
 
-def translate(family, name, folder):
+def recorded_by_paddle_2(family, name):
+    files = read_archive(HERE / "recorded" / f"{family}.paddle2.tar.xz")
+    return {path.partition("/")[2]: data for path, data in files.items() if path.startswith(f"{name}/")}
+
+
+def translate(saved, folder):
     paddle.enable_static()
-    saved = read_archive(HERE / "recorded" / f"{family}.paddle2.tar.xz")
     with paddle.pir_utils.OldIrGuard():
-        legacy = paddle.static.Program.parse_from_string(saved[f"{name}/model/model.pdmodel"])
+        legacy = paddle.static.Program.parse_from_string(saved["model/model.pdmodel"])
     program = paddle.pir.translate_to_pir(legacy.desc)
     fluid.core.serialize_pir_program(
         program, str(folder / "model.json"), overwrite=True, readable=False, trainable=True
     )
-    if f"{name}/model/model.pdiparams" in saved:
-        (folder / "model.pdiparams").write_bytes(saved[f"{name}/model/model.pdiparams"])
+    if "model/model.pdiparams" in saved:
+        (folder / "model.pdiparams").write_bytes(saved["model/model.pdiparams"])
 
 
 def answer(case, folder, run):

@@ -17,6 +17,7 @@ from tests.cases.recordings import recordings
 UNRECORDABLE = {
     (False, "assert"): "Paddle prunes it when saving; see tests/formats",
     (True, "assert"): "Paddle prunes it when saving; see tests/formats",
+    (True, "fake_channel_wise_quantize_abs_max"): "Paddle 3 cannot run it once it is saved",
     (True, "builtin.slice"): "no Python function writes it; see tests/formats",
     (False, "sync_batch_norm"): "Paddle has no CPU kernel; it shares the entry of batch_norm",
     (True, "sync_batch_norm"): "Paddle has no CPU kernel; it shares the entry of batch_norm",

@@ -59,11 +59,6 @@ def test_a_fault_inside_nested_blocks_is_named(program, tmp_path, refusal):
     assert [cause.split()[1] for cause in causes] == ["transpose2"]
 
 
-def test_a_quantised_model_is_called_so(program, tmp_path, refusal):
-    folder = program.save(tmp_path, program.op("dequantize_linear", program.op("quantize_linear", "x")))
-    assert "dequantize_linear, quantize_linear: the model is quantised. Serve the float32 model" in refusal(folder)
-
-
 def test_a_size_may_come_from_an_input(program, tmp_path, run):
     reshaped = program.op("reshape2", {"X": "x", "Shape": program.input("shape", [2], "int32")})
     assert run(program.save(tmp_path, y=reshaped), x=[1, 2], shape=[2, 1]) == {"y": [[1], [2]]}

@@ -20,6 +20,7 @@ from oarlock.ops.normalization import AddLayerNorm, LayerNorm
 from oarlock.ops.ordering import TopK
 from oarlock.ops.pixels import Normalise
 from oarlock.ops.pooling import AdaptivePool, Pool
+from oarlock.ops.quantization import Quantize
 from oarlock.ops.reduction import Likeliest, Reduce, Softmax
 from oarlock.ops.regions import RoiAlign
 from oarlock.ops.resize import Resize
@@ -223,6 +224,15 @@ def normalised_pixels(g):
         g(Normalise((0.01, 0.02, 0.03), (-1.0, 0.0, 1.0)), colour),
         g(Normalise((0.5,), (2.0,), (7.0,)), grey, windows),
     ]
+
+
+@case
+def quantising(g):
+    picture = g.picture(19, (2, 5, 7), (1, 1, 1), (0, 4, 4), skip=1)
+    halves = g.given(*[[0.5, 1.5, -0.5, -2.5, 0.49999997, 127.5, -127.5, np.inf, np.nan]] * 3, dtype="float32")
+    tensors = g(Cast(np.dtype("float32")), picture), halves, g(Slice(0, 0, 9, 2), halves)
+    roundings = Quantize(1.0, -128, 127, "even"), Quantize(1.0, -127, 127, "away"), Quantize(37.3, -8, 7, "even", 0.3)
+    return [g(rounding, x) for rounding in roundings for x in tensors]
 
 
 @case

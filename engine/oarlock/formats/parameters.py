@@ -18,7 +18,6 @@ from oarlock.formats.records import PaddleProgram, Variable
 from oarlock.formats.schema import TensorDesc
 from oarlock.program.values import MAX_RANK, Array, describe_shape
 
-QUANTISED_ADVICE = "the model is quantised. Serve the float32 model that it was made from"
 _SAME_EXPORT = "The program and its parameters must come from the same export"
 
 
@@ -53,8 +52,12 @@ def _check_fit(program: PaddleProgram, arrays: Mapping[str, Array], source: Path
     # PaddleSlim's weight-only quantisation adds no op, and only marks those that read the weights.
     floats = {name for op in program.body.walk() if "quantization_type" in op.attributes for name in op.reads}
     floats.update(name for name in arrays if "float" in declared[name].dtype)
+    floats.difference_update(name for op in program.body.walk() if "dequantize" in op.type for name in op.reads)
     if quantised := [name for name, array in arrays.items() if name in floats and array.dtype.kind != "f"]:
-        raise ModelError(f"{source} has integers for {some(quantised)}: {QUANTISED_ADVICE}")
+        raise ModelError(
+            f"{source} has integers for {some(quantised)}, which no op dequantises: the model is quantised for Paddle "
+            "Lite. Serve the float32 model that it was made from, or quantise that with PaddleSlim's quant_post_static"
+        )
 
 
 def _as_declared(array: Array, variable: Variable) -> Array:

@@ -7,7 +7,7 @@ from oarlock.errors import ModelError
 from oarlock.formats.files import find_program
 from oarlock.formats.lowering.block import UNKNOWN_OP
 from oarlock.formats.lowering.registry import find_entry
-from oarlock.formats.parameters import QUANTISED_ADVICE, some
+from oarlock.formats.parameters import some
 from oarlock.formats.records import PaddleProgram
 from oarlock.ops.unsupported import Unsupported
 from oarlock.program.graph import Origin, Program
@@ -39,22 +39,16 @@ def refuse_unknown_ops(program: PaddleProgram, outputs: Sequence[tuple[str, str]
 
 
 def _refusal(path: Path, causes: dict[tuple[str, str], Origin]) -> ModelError:
-    unknown = sorted(_printable(type_) for type_, reason in causes if reason == UNKNOWN_OP)
-    quantising = [type_ for type_ in unknown if "quantize" in type_]
-    missing = [type_ for type_ in unknown if type_ not in quantising]
+    missing = sorted(_printable(type_) for type_, reason in causes if reason == UNKNOWN_OP)
     faulty = [_printable(f"{origin}: {reason}") for (_, reason), origin in causes.items() if reason != UNKNOWN_OP]
     lines = faulty[:_MAX_CAUSES] + [f"and {len(faulty) - _MAX_CAUSES} more"] * (len(faulty) > _MAX_CAUSES)
     if missing:
         lines.insert(0, f"unsupported ops: {some(missing, _MAX_CAUSES)}")
-    if quantising:
-        lines.insert(0, f"it has {some(quantising)}: {QUANTISED_ADVICE}")
-    message = "\n  - ".join([f"{path} cannot be served:", *lines])
-    if missing or faulty:
-        message += (
-            "\nExport the model without these ops, or name outputs that come before them in oarlock.yaml. "
-            "docs/operators.md lists the supported ops"
-        )
-    return ModelError(message)
+    advice = (
+        "Export the model without these ops, or name outputs that come before them in oarlock.yaml. "
+        "docs/operators.md lists the supported ops"
+    )
+    return ModelError("\n  - ".join([f"{path} cannot be served:", *lines]) + f"\n{advice}")
 
 
 def _printable(text: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from oarlock.ops.attention import Attention
 from oarlock.ops.elementwise import Cast
 from oarlock.ops.epilogue import Weighted
+from oarlock.ops.quantization import is_quantised
 from oarlock.ops.reduction import Likeliest
 from oarlock.passes import HasKernel
 from oarlock.passes.placement import is_small_step
@@ -28,6 +29,8 @@ _Choice = dict[Op, Sequence[Value]]
 
 def lower_precision(program: Program, dtype: DType, has_kernel: HasKernel) -> Program:
     """Loops and branches are narrowed inside. What they carry and give stays FP32, so no rounding builds up in it."""
+    if is_quantised(program):
+        return program
     body = _Narrowing(dtype, has_kernel).block(program.body, {}, is_nested=False)
     return rewrite(prune(replace(program, body=body)), _absorb_cast, has_kernel)
 
@@ -114,4 +117,4 @@ def allow_low_operands(program: Program) -> Program:
         if isinstance(op.operator, Weighted) and op.inputs[1] in op.operator.may_be_low(op.inputs):
             rewriter.replace(op, replace(op.operator, low_operands=True), op.inputs)
 
-    return rewrite(program, rule)
+    return program if is_quantised(program) else rewrite(program, rule)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from oarlock.ops.elementwise import Binary, Unary
+from oarlock.ops.quantization import Quantize
 from oarlock.passes.prune import prune
 from oarlock.program.builder import is_dynamic
 from oarlock.program.graph import Op, Program
@@ -37,4 +38,8 @@ def _decides(op: Op) -> bool:
     if isinstance(op.operator, Unary | Binary) and op.operator.kind in ("floor", "ceil", "floordiv", "mod"):
         return op.output.dtype.kind == "f"
     reads_floats = any(value.dtype.kind == "f" for value in op.inputs)
-    return is_dynamic(op) or (reads_floats and any(value.dtype.kind != "f" for value in op.outputs))
+    return (
+        is_dynamic(op)
+        or isinstance(op.operator, Quantize)
+        or (reads_floats and any(value.dtype.kind != "f" for value in op.outputs))
+    )

@@ -2,6 +2,7 @@
 
 from oarlock.backends.cpu.passes.chain_convs import chain_convs
 from oarlock.backends.cpu.passes.pad_nms import pad_nms
+from oarlock.backends.cpu.passes.use_integers import use_integers
 from oarlock.backends.cpu.passes.widen_thin_convs import widen_thin_convs
 
-PASSES = (pad_nms, widen_thin_convs, chain_convs)
+PASSES = (use_integers, pad_nms, widen_thin_convs, chain_convs)

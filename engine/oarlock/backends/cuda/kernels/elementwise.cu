@@ -187,6 +187,19 @@ KERNEL(chain, Chaining, 256) {
   elements.store(values[0]);
 }
 
+KERNEL(quantize, Elementwise, 256) {
+  const Elements<1> elements(a);
+  if (elements.count <= 0) return;
+  float xs[4];
+  elements.load<1>(xs);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float inside = minimum(maximum(__fmul_rn(xs[i], a.alpha), float(a.low)), float(a.high));
+    xs[i] = (a.halves_away ? roundf(inside) : rintf(inside)) * float(a.beta);
+  }
+  elements.store(xs);
+}
+
 // Long library routines, kept apart so that the usual functions need few registers and no local memory.
 KERNEL(map_floats_slowly, Elementwise, 256) {
   const Elements<2> elements(a);

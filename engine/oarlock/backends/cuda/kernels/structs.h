@@ -132,6 +132,9 @@ struct Elementwise {
   int64_t function;  // An Activation or a Function of x, or an Operation on x and y. A condition picks x or y.
   double alpha;
   double beta;
+  int64_t low;  // The levels that `quantize` rounds alpha * x to, before it multiplies them by beta.
+  int64_t high;
+  int64_t halves_away;
   int64_t* status;
 };
 

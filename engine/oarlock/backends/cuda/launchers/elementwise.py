@@ -23,6 +23,7 @@ from oarlock.ops.chain import ElementwiseChain
 from oarlock.ops.creation import Range
 from oarlock.ops.elementwise import ACTIVATIONS, Binary, Cast, Unary, Where
 from oarlock.ops.indexing import Gather, SetAt
+from oarlock.ops.quantization import Quantize
 from oarlock.planning.launching import Kernels, View
 from oarlock.program.builder import Sizes
 from oarlock.program.graph import Op
@@ -70,6 +71,14 @@ def apply(kernels: Kernels, op: Op, operator: Unary | Binary) -> None:
         _function(operator),
         "map_floats_slowly" if slow else None,
     )
+
+
+@LAUNCHERS.register(Quantize, when=lambda op: op.output.dtype == np.float32)
+def quantize(kernels: Kernels, op: Op, operator: Quantize) -> None:
+    levels = {"low": operator.low, "high": operator.high, "halves_away": int(operator.halves == "away")}
+    fields = {"alpha": float(operator.factor), "beta": float(operator.step), **levels}
+    source = kernels.read(op.inputs[0])
+    _map(kernels, kernels.write(op.output, fit="pitched"), [source], fields, "quantize")
 
 
 def _can_cast(op: Op) -> bool:
