@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from oarlock.ops.convolution import Conv
-from oarlock.ops.suppression import MulticlassNms
 from oarlock.program.operator import Operator
 from oarlock.program.rules import Rules
 from oarlock.program.sizes import Size
-from oarlock.program.values import INT32, Array, Type
+from oarlock.program.values import Array, Type
 
 
 @dataclass(frozen=True)
@@ -44,38 +41,3 @@ class Convs(Operator):
     def flops(self, inputs: Sequence[Type], outputs: Sequence[Type]) -> Size:
         stages = zip(self.stages, self.types(Rules(), inputs), inputs[1:], strict=False)
         return sum(stage.flops([x, weights], [y]) for stage, (x, y), weights in stages)
-
-
-@dataclass(frozen=True)
-class PaddedNms(Operator):
-    """Gives room for `per_picture` rows and places for each picture, and how many of them are in use.
-
-    Its sizes do not depend on data, so it runs inside a segment, on the scores as they lie.
-    """
-
-    nms: MulticlassNms
-
-    def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
-        shape = (inputs[1].shape[0], self.nms.per_picture)
-        return Type(inputs[1].dtype, (*shape, 6)), Type(INT32, shape), Type(INT32, shape[:1])
-
-    def reference(self, *inputs: Array) -> Sequence[Array]:
-        rows, places, counts = self.nms.reference(*inputs)
-        used = np.arange(self.nms.per_picture) < counts[:, None]
-        padded = np.zeros((*used.shape, 6), rows.dtype), np.zeros(used.shape, places.dtype)
-        padded[0][used], padded[1][used] = rows, places[:, 0]
-        return *padded, counts
-
-
-@dataclass(frozen=True)
-class DropPadding(Operator):
-    """Turns the outputs of PaddedNms into those of MulticlassNms."""
-
-    def infer(self, rules: Rules, *inputs: Type) -> Sequence[Type]:
-        found = rules.unknown()
-        return Type(inputs[0].dtype, (found, 6)), Type(INT32, (found, 1)), inputs[2]
-
-    def reference(self, *inputs: Array) -> Sequence[Array]:
-        rows, places, counts = inputs
-        used = np.arange(places.shape[1]) < counts[:, None]
-        return rows[used], places[used][:, None], counts

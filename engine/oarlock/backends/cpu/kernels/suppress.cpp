@@ -3,24 +3,13 @@
 // Only a better box suppresses a box. So the candidates of all classes are judged together, best first, and judging
 // stops as soon as the picture has its fill of detections: most candidates are never even sorted.
 
-#include <bit>
-#include <functional>
-
-#include "arguments.h"
-#include "simd.h"
+#include "boxes.h"
+#include "detection_arguments.h"
+#include "ranking.h"
+#include "strided.h"
 
 namespace oarlock::OARLOCK_ISA {
 namespace {
-
-// Orders candidates by score, and those of equal score by their place in [classes, count], earlier first.
-using Key = uint64_t;
-
-Key key_of(float score, uint32_t place) {
-  const uint32_t bits = std::bit_cast<uint32_t>(score + 0.f);  // no negative zero
-  return Key(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~place;
-}
-
-uint32_t place_of(Key key) { return ~uint32_t(key); }
 
 struct ClassState {
   int64_t judged;
@@ -33,11 +22,6 @@ struct Kept {
   int64_t previous;  // of the same class
 };
 
-float area(const float* box, float extra) {
-  const float width = box[2] - box[0], height = box[3] - box[1];
-  return width < 0 || height < 0 ? 0 : (width + extra) * (height + extra);
-}
-
 // Coinciding boxes without area have no IoU, and clash.
 bool clash(const float* a, const float* b, float extra, float threshold) {
   if (a[0] > b[2] || a[2] < b[0] || a[1] > b[3] || a[3] < b[1]) return false;
@@ -46,7 +30,8 @@ bool clash(const float* a, const float* b, float extra, float threshold) {
   return !(shared / (area(a, extra) + area(b, extra) - shared) <= threshold);
 }
 
-// Scans the scores in the order that they have in memory, and returns the end of the keys.
+// Scans the scores in the order that they have in memory, and returns the end of the keys. Their places are in
+// [classes, count].
 Key* find_candidates(const SuppressArguments& nms, const float* scores, Key* keys) {
   const bool by_class = nms.box_stride == 1;
   const int64_t lines = by_class ? nms.classes : nms.count, length = by_class ? nms.count : nms.classes;
@@ -64,16 +49,20 @@ Key* find_candidates(const SuppressArguments& nms, const float* scores, Key* key
   return keys;
 }
 
-void suppress_picture(const SuppressArguments& nms, int64_t picture) {
-  const float* boxes = nms.boxes + picture * nms.count * 4;
-  const float* scores = nms.scores + picture * nms.picture_stride;
-  int64_t* scratch = nms.scratch + picture * (nms.classes * (nms.count + 3) + 2 * nms.per_picture);
+// `nms` has this picture's count of boxes, the `first` of which has that number among all pictures'.
+void suppress_picture(const SuppressArguments& nms, int64_t picture, int64_t first, bool boxes_by_class) {
+  const auto box_number = [&](Key key) {
+    const int64_t box = first + place_of(key) % nms.count;
+    return boxes_by_class ? box * nms.classes + place_of(key) / nms.count : box;
+  };
+  const float* scores = nms.scores + (boxes_by_class ? first * nms.classes : picture * nms.picture_stride);
+  int64_t* scratch = nms.scratch + first * nms.classes + picture * (3 * nms.classes + 2 * nms.per_picture);
   ClassState* const classes = reinterpret_cast<ClassState*>(scratch);
   Kept* const kept = reinterpret_cast<Kept*>(classes + nms.classes);
   Key* next = reinterpret_cast<Key*>(kept + nms.per_picture);
   Key *const end = find_candidates(nms, scores, next), *sorted = next;
   std::fill_n(classes, nms.classes, ClassState{0, -1, float(nms.threshold)});
-  const auto box_of = [&](Key key) { return boxes + place_of(key) % nms.count * 4; };
+  const auto box_of = [&](Key key) { return nms.boxes + box_number(key) * 4; };
 
   int64_t found = 0;
   for (int64_t batch = 2 * nms.per_picture; next < end && found < nms.per_picture; ++next) {
@@ -96,6 +85,7 @@ void suppress_picture(const SuppressArguments& nms, int64_t picture) {
 
   const auto label_of = [&](const Kept& box) { return place_of(box.key) / nms.count; };
   std::sort(kept, kept + found, [&](const Kept& a, const Kept& b) {
+    if (boxes_by_class) return place_of(a.key) < place_of(b.key);
     return label_of(a) != label_of(b) ? label_of(a) < label_of(b) : a.key > b.key;
   });
   for (int64_t index = 0; index < found; ++index) {
@@ -103,8 +93,8 @@ void suppress_picture(const SuppressArguments& nms, int64_t picture) {
     float* row = nms.rows + (picture * nms.per_picture + index) * 6;
     row[0] = label;
     row[1] = scores[label * nms.class_stride + box * nms.box_stride];
-    std::copy_n(boxes + box * 4, 4, row + 2);
-    nms.places[picture * nms.per_picture + index] = picture * nms.count + box;
+    std::copy_n(box_of(kept[index].key), 4, row + 2);
+    nms.places[picture * nms.per_picture + index] = box_number(kept[index].key);
   }
   nms.found[picture] = found;
 }
@@ -113,9 +103,25 @@ void suppress_picture(const SuppressArguments& nms, int64_t picture) {
 
 void suppress(const SuppressArguments& nms, Team& team) {
   if (nms.classes * nms.count > UINT32_MAX) return team.refuse(kTooManyScores);
-  team.for_ranges(nms.pictures, 1, [&](int64_t picture, int64_t) { suppress_picture(nms, picture); });
+  team.for_ranges(nms.pictures, 1, [&](int64_t picture, int64_t) {
+    suppress_picture(nms, picture, picture * nms.count, false);
+  });
+}
+
+void suppress_by_class(const SuppressByClassArguments& arguments, Team& team) {
+  const SuppressArguments& nms = arguments.nms;
+  if (nms.classes * nms.count > UINT32_MAX) return team.refuse(kTooManyScores);
+  SuppressArguments one = nms;
+  int64_t first = 0;
+  for (int64_t picture = 0; picture < nms.pictures; ++picture, first += one.count) {
+    one.count = integer_at(arguments.counts, arguments.counts_type, picture);
+    if (one.count < 0 || one.count > nms.count - first) return team.refuse(kBadLength);
+    suppress_picture(one, picture, first, true);
+  }
+  if (first != nms.count) team.refuse(kBadLength);
 }
 
 EXPORT_KERNEL(suppress, SuppressArguments)
+EXPORT_KERNEL(suppress_by_class, SuppressByClassArguments)
 
 }  // namespace oarlock::OARLOCK_ISA
