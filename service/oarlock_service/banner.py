@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from oarlock_service.core.servable import Servable, ServedModel
+from oarlock_service.core.servable import ServedModel
 from oarlock_service.logs import printable
-from oarlock_service.pictures.reading import PictureServable
 from oarlock_service.protocols.examples import example_command
+from oarlock_service.protocols.picture import task_of
 from oarlock_service.protocols.tensors import datatype
 from oarlock_service.service import Service
 from oarlock_service.sizes import format_size
@@ -37,7 +37,7 @@ def _lines(service: Service, url: str) -> Iterator[str]:
             yield f"{row.name}, version {row.version}, failed to load: {row.reason}"
 
     key = ' -H "Authorization: Bearer $OARLOCK_API_KEY"' if service.api_key else ""
-    if viewers := sorted(filter(_takes_pictures, models), key=lambda model: isinstance(model, ServedModel)):
+    if viewers := sorted(filter(task_of, models), key=lambda model: isinstance(model, ServedModel)):
         route = shlex.quote(f"{url}/v1/models/{quote(viewers[0].name, safe='')}/image")
         yield ""
         yield f"Drop a picture on {url}/ in a browser, or post one:"
@@ -47,7 +47,3 @@ def _lines(service: Service, url: str) -> Iterator[str]:
         yield ""
         yield f"Try it, or open {url}/docs:"
         yield f"  {example_command(first.model)} | curl -s{key} -d @- {route}"
-
-
-def _takes_pictures(servable: Servable) -> bool:
-    return isinstance(servable, PictureServable) and servable.task_name is not None

@@ -95,12 +95,19 @@ class Settings:
     api_key_file: Annotated[Path | None, _file("Require the key in this file; or set OARLOCK_API_KEY.")] = None
     tls_cert: Annotated[Path | None, _file("Serve HTTPS with this PEM certificate chain.")] = None
     tls_key: Annotated[Path | None, _file("The certificate's private key, if in a file of its own.")] = None
+    compat: Annotated[
+        Literal["kserve-paddle"] | None, _option(ACCESS, "Answer as this server does, and take its arguments.")
+    ] = None
     model_control: Annotated[bool, _option(ACCESS, "Let clients load and unload models.", "--model-control")] = False
 
     log_format: Annotated[Literal["text", "json"], _option(LOGS, "One line for each event, either way.")] = "text"
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], _option(LOGS, "info logs refused requests, debug all.")
     ] = "info"
+
+    @property
+    def is_kserve_paddle(self) -> bool:
+        return self.compat == "kserve-paddle"
 
     def read_api_key(self) -> str | None:
         """The key is no option of its own, since any user of a machine can read a command line."""

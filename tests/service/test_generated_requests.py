@@ -46,7 +46,7 @@ def survives(demo):
     def post(path, body, headers=None):
         reply = demo.http.post(path, content=body, headers=headers)
         assert reply.status_code < 500, reply.text
-        assert reply.status_code == 200 or reply.json()["error"]
+        assert reply.status_code == 200 or reply.json().get("error") or reply.json()["errorMsg"]
         np.testing.assert_array_equal(demo.infer("shapes", GOOD)["boxes"], expected)
         return reply
 

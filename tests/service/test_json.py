@@ -83,3 +83,11 @@ def test_only_lists_of_numbers_may_be_long(filler, monkeypatch):
     with pytest.raises(TooLargeError, match="besides long lists"):
         read_json(b"[" + filler * 2000 + b"1]", 32)
     assert read_json(b"[" + b"1," * 2000 + b"1]", 32).shape == (2001,)
+
+
+@pytest.mark.parametrize("unit", ["a", '"', "\\", '\\"', "é", "😀", "[1,", "\n"])
+@pytest.mark.parametrize("ascii_only", [True, False])
+def test_strings_may_be_long(unit, ascii_only, monkeypatch):
+    monkeypatch.setattr(json_reader, "MAX_REST", 1000)
+    document = {"a": ["x" + unit * 2000, 1], unit * 2001: "b"}
+    assert read_json(json.dumps(document, ensure_ascii=ascii_only).encode(), 4) == document

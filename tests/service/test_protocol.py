@@ -113,7 +113,7 @@ def test_predict_in_rows_and_columns(scripted, model, body, expected):
         ({"instances": [[1]]}, "several inputs"),
         ({"instances": [{"a": [1], "b": 1}, {"a": [1]}]}, "keys of the first"),
         ({"instances": [{"a": [1], "b": 1}, {"a": [1, 2], "b": 1}]}, "one length"),
-        ({"instances": [{"b64": "AA=="}]}, "b64"),
+        ({"instances": [{"b64": "AA=="}]}, "takes tensors but no pictures"),
         ({"inputs": {"a": [[1]], "b": [1.5]}}, "INT64, which cannot hold 1.5"),
         ({"inputs": {"a": [[1e39]], "b": [1]}}, "FP32, which cannot hold 1e+39"),
         ({"inputs": {"a": [[1]], "b": [2**63]}}, "cannot hold"),

@@ -65,6 +65,8 @@ class Request:
         self.hold = self.memory.hold
         self.stopwatch = Stopwatch()
         self.stage = self.stopwatch.stage
+        self.counts_as: int | None = None
+        """An error's own status, for metrics, where a protocol sends the error under another."""
         self._servable: Servable | None = None
         self._label: str | None = None
         self._input_bytes = 0
@@ -236,6 +238,7 @@ class Request:
     def record(self, status: int) -> float:
         """Count it, and give the seconds that it has taken."""
         seconds, stages = time.monotonic() - self.stopwatch.started, self.stopwatch.stages
+        status = self.counts_as or status
         if self._label is not None:
             metrics.count_request(self._label, status, seconds, stages, self._input_bytes)
         if servable := self._servable:

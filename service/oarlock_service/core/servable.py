@@ -27,7 +27,7 @@ class Servable:
         self._unpinned = asyncio.Event()
 
     def as_model(self) -> "ServedModel":
-        raise InputError(f"{self.name} is a pipeline and takes no tensors; post a picture to its /image route")
+        raise InputError(f"{self.name} is a pipeline and takes no tensors of numbers; send a picture as BYTES or b64")
 
     def check_members(self, find: Find) -> None:
         """Raise UnavailableError if another servable that it needs is missing, or does not suit it."""

@@ -8,7 +8,7 @@ from oarlock_service.errors import UnauthorizedError
 
 # Probes, and pages that are the same on every server.
 _OPEN = re.compile(
-    r"/|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready|/v1/models/[^/]+"
+    r"/|/health|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready|/v1/models/[^/]+"
     r"|/docs|/docs/static/[^/]+|/openapi\.json"
 )
 

@@ -10,18 +10,18 @@ from starlette.exceptions import HTTPException
 from oarlock_service.http.gateway import Gateway
 from oarlock_service.http.openapi import describe_api
 from oarlock_service.http.refusals import refuse_route
-from oarlock_service.http.routes import health, inference, metadata, pictures, repository
+from oarlock_service.http.routes import health, inference, metadata, paddlex, pictures, repository
 from oarlock_service.service import Service
 
 # Routes are tried in this order, so those that must be quick come first.
-ROUTERS = (inference.router, pictures.router, health.router, metadata.router, repository.router)
+ROUTERS = (inference.router, pictures.router, paddlex.router, health.router, metadata.router, repository.router)
 
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPIOffline(  # /docs then works in a cluster that cannot reach a CDN
         title="Oarlock",
         version=version("oarlock"),
-        summary="PaddlePaddle models over the Open Inference Protocol and KServe's v1 protocol.",
+        summary="PaddlePaddle models over the Open Inference Protocol, KServe's v1 protocol and PaddleX's.",
         redoc_url=None,
         static_url="/docs/static",
         exception_handlers={HTTPException: refuse_route},

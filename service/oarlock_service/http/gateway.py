@@ -30,8 +30,9 @@ class Gateway:
                     await self._app(scope, exchange.body.receive, reply.send)
             except Exception as error:
                 status, reply.problem = request.explain(error)
+                request.counts_as = status
                 if not reply.status:
-                    await refusal(status, reply.problem)(scope, receive, reply.send)
+                    await refusal(scope, status, reply.problem)(scope, receive, reply.send)
                 elif isinstance(error, DisconnectedError):
                     reply.record(status)
                 else:

@@ -9,7 +9,7 @@ from oarlock_service.core.request import Request
 from oarlock_service.core.servable import Find, Servable, ServedModel
 from oarlock_service.errors import quote
 from oarlock_service.keys import Keys, keys_of, per_request, refuse_unknown
-from oarlock_service.pictures.files import open_file
+from oarlock_service.pictures.files import Bytes, open_file
 from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.tasks.task import Task
 
@@ -61,7 +61,7 @@ def reader_for(
     return servable.reader(request.pin, options)
 
 
-async def read_picture(request: Request, reader: Reader, data: bytes | bytearray, number: int) -> dict[str, Any]:
+async def read_picture(request: Request, reader: Reader, data: Bytes, number: int) -> dict[str, Any]:
     """One page's size and findings."""
     async with open_file(request, data) as file, file.page(number) as page:
         height, width, _ = page.pixels.shape

@@ -2,6 +2,7 @@
 
 A parser holds the GIL until it is done, and makes an object of every number: for one picture that is a quarter of a
 second and 60 MB. So long lists are lifted out of the text and parsed a piece at a time, straight into arrays.
+Long strings, such as files in base64, are lifted out too.
 """
 
 import codecs
@@ -24,13 +25,15 @@ T = TypeVar("T")
 Text = bytes | bytearray
 
 PIECE = 32 * KIB
-"""A list this long is lifted out, and parsed in pieces of this size."""
+"""A list or a string this long is lifted out, and parsed in pieces of this size."""
 MAX_REST = 4 * MIB
 """All the other JSON is parsed in one go."""
 
 _BYTES_PER_NUMBER = 8  # in an array; parsing takes twice as much again
 _BYTES_PER_CHARACTER = 50  # of the rest, once it is Python's objects
+_COPIES_OF_A_STRING = 3  # cut out, without its escapes, and as a str
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_IN_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _PLACEHOLDER = secrets.token_hex(16)
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[],"))
 _BRACKETS_TO_SPACES = bytes.maketrans(b"[]", b"  ")
@@ -38,17 +41,23 @@ _NESTING = np.zeros(256, np.int8)
 _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 
 
-async def parse_json(request: Request, text: Text, decode: Callable[[Any], T]) -> T:
-    """The decode stage of a request with tensors in its JSON."""
+async def parse_json(request: Request, given: Text | memoryview, decode: Callable[[Any], T]) -> T:
+    """The decode stage of a request with tensors or files in its JSON."""
 
     def parse() -> T:
+        if not isinstance(given, memoryview):
+            return parse_text(given)
+        with request.hold(len(given)):
+            return parse_text(bytes(given))
+
+    def parse_text(text: Text) -> T:
         commas = sum(text.count(b",", start, start + PIECE) for start in range(0, len(text), PIECE))
         request.memory.keep(commas * _BYTES_PER_NUMBER)
         with request.hold(2 * commas * _BYTES_PER_NUMBER), ExitStack() as held:
             document = read_json(text, request.limits.max_json_depth, lambda n: held.enter_context(request.hold(n)))
             return decode(document)
 
-    return await request.parse(len(text), parse)
+    return await request.parse(len(given), parse)
 
 
 def read_json(text: Text, max_depth: int, reserve: Callable[[int], object]) -> Any:
@@ -56,27 +65,32 @@ def read_json(text: Text, max_depth: int, reserve: Callable[[int], object]) -> A
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError("the body is UTF-16 text; send it as UTF-8")
-    rest, arrays = bytearray(), dict[str, NDArray[Any]]()
-    for begin, end in _long_lists(text):
+    rest, lifted = bytearray(), dict[str, Any]()
+    for begin, end in _long_values(text):
         _require_short(len(rest) + begin - start)
-        key = f"{_PLACEHOLDER}{len(arrays)}"
+        key = f"{_PLACEHOLDER}{len(lifted)}"
         rest += text[start:begin] + f'"{key}"'.encode()
-        arrays[key], start = _read_array(text, begin, end, max_depth), end
+        is_string, start = text.startswith(b'"', begin), end
+        lifted[key] = _read_string(text, begin, end, reserve) if is_string else _read_array(text, begin, end, max_depth)
     _require_short(len(rest) + len(text) - start)
     rest += text[start:]
     reserve(_BYTES_PER_CHARACTER * len(rest))
     if rest.count(b"[") + rest.count(b"{") > max_depth:
         steps = _NESTING[np.frombuffer(_STRING.sub(b"", rest), np.uint8)]
         _require_shallow(int(steps.cumsum(dtype=np.int32).max(initial=0)), max_depth)
+    document = _parse(rest)
+    return _put_back(document, lifted) if lifted else document
+
+
+def _parse(text: Text) -> Any:
     try:
-        document = from_json(rest, cache_strings=False)
+        return from_json(text, cache_strings=False)
     except ValueError as error:
         raise InputError(f"the body is not valid JSON: {error}") from None
-    return _put_back(document, arrays) if arrays else document
 
 
-def _long_lists(text: Text) -> Iterator[tuple[int, int]]:
-    """Lists of numbers lie in the gaps between strings."""
+def _long_values(text: Text) -> Iterator[tuple[int, int]]:
+    """Strings, and the lists of numbers that lie in the gaps between them."""
     position = skipped = 0
     while len(text) - position >= PIECE:
         gap_end = _find(text, b'"', position, len(text))
@@ -87,10 +101,28 @@ def _long_lists(text: Text) -> Iterator[tuple[int, int]]:
             if end - begin >= PIECE:
                 skipped -= end - begin
                 yield begin, end
-        string = _STRING.match(text, gap_end, gap_end + MAX_REST + 1)
-        position = string.end() if string else len(text)
-        skipped += position - gap_end
+        position = _string_end(text, gap_end)
+        if position - gap_end >= PIECE:
+            yield gap_end, position
+        else:
+            skipped += position - gap_end
         _require_short(skipped)
+
+
+def _string_end(text: Text, begin: int) -> int:
+    """A piece at a time, since a search holds the GIL too."""
+    position = begin + 1
+    while (inside := _IN_STRING.match(text, position, position + PIECE)) and inside.end() > position:
+        position = inside.end()
+    return min(position + 1, len(text))
+
+
+def _read_string(text: Text, begin: int, end: int, reserve: Callable[[int], object]) -> Any:
+    reserve(_COPIES_OF_A_STRING * (end - begin))
+    string = text[begin:end]
+    if not string.isascii() or b"\\u" in string:  # One wide character makes all of a str's characters wide.
+        reserve(4 * len(string))
+    return _parse(string)
 
 
 def _find(text: Text, wanted: bytes, start: int, end: int) -> int:
@@ -131,17 +163,19 @@ def _shape(punctuation: bytearray, max_depth: int) -> list[int] | None:
     return shape if expected == punctuation and min(shape) > 0 else None
 
 
-def _put_back(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+def _put_back(value: Any, lifted: dict[str, Any]) -> Any:
     if isinstance(value, dict):
-        return {key: _put_back(item, arrays) for key, item in value.items()}
+        return {_put_back(key, lifted): _put_back(item, lifted) for key, item in value.items()}
     if isinstance(value, list):
-        return [_put_back(item, arrays) for item in value]
-    return arrays.get(value, value) if isinstance(value, str) else value
+        return [_put_back(item, lifted) for item in value]
+    return lifted.get(value, value) if isinstance(value, str) else value
 
 
 def _require_short(length: int) -> None:
     if length > MAX_REST:
-        raise TooLargeError(f"the body has more than {format_size(MAX_REST)} of JSON besides long lists of numbers")
+        raise TooLargeError(
+            f"the body has more than {format_size(MAX_REST)} of JSON besides long lists of numbers and long strings"
+        )
 
 
 def _require_shallow(depth: int, max_depth: int) -> None:

@@ -1,7 +1,8 @@
 """JSON with large tensors in it, written a piece at a time so that it never has to be in memory whole."""
 
+import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,15 @@ def write_json(value: Any) -> Iterator[bytes]:
         return iter([orjson.dumps(value)])
     except TypeError:  # there is an array in it
         return _pieces(value)
+
+
+def whole_json(value: Any, keep: Callable[[int], object]) -> bytes:
+    """For JSON that must be in memory whole. `keep` is told its size as it grows, and may refuse."""
+    text = io.BytesIO()
+    for piece in write_json(value):
+        keep(len(piece))
+        text.write(piece)
+    return text.getvalue()
 
 
 def _pieces(value: Any) -> Iterator[bytes]:

@@ -14,11 +14,18 @@ from oarlock.model import TensorSpec
 from oarlock_service.errors import quote
 from oarlock_service.sizes import format_size
 
+BYTES = np.object_
+"""The type of a tensor whose elements are strings of bytes."""
+
 
 @cache
 def datatype(dtype: np.dtype[Any]) -> str:
-    """The protocol's name for a type: FP32, INT64, UINT8, BOOL."""
-    return dtype.name.upper().replace("FLOAT", "FP")
+    """The protocol's name for a type: FP32, INT64, UINT8, BOOL, BYTES."""
+    return "BYTES" if dtype == BYTES else dtype.name.upper().replace("FLOAT", "FP")
+
+
+DTYPES = {datatype(dtype): dtype for dtype in map(np.dtype, "?bhilBHILefd")}
+"""The protocol's types of numbers, by name."""
 
 
 def describe(spec: TensorSpec) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from oarlock import InputError
+from oarlock_service.core.request import Request
+from oarlock_service.pictures.files import Bytes
 
 Options = dict[str, object]
 
@@ -21,13 +23,15 @@ KEY = "image"
 _MAX_FIELDS = 64
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s{0,1000}[{\[]")
 _URL = re.compile(r"\s{0,1000}[a-z]{2,10}://", re.IGNORECASE)
-_NO_URLS = "the server fetches no URLs; send the picture itself"
+_ENCODED = re.compile(rb"data:|[a-z]{2,10}://|[\w+/-]{40}")  # No file of pictures starts like this.
+_COPIES_TO_DECODE = 4
+_NO_URLS = "the server fetches no URLs; send the file itself"
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It logs each error that it then raises.
 
 
-def is_json(body: bytearray) -> bool:
+def is_json(body: Bytes) -> bool:
     """Told by the body, since clients send any Content-Type. No picture starts like JSON."""
     return bool(_JSON_START.match(body))
 
@@ -60,9 +64,30 @@ def _from_json(body: bytearray) -> tuple[bytes, Options]:
     return from_base64(text, KEY), {name: value for name, value in document.items() if value is not None}
 
 
+async def as_file(request: Request, element: Bytes) -> Bytes:
+    """A file as it is, or in base64."""
+    if not _ENCODED.match(element):
+        return element
+
+    def decode() -> bytes:
+        with request.hold(len(element)):
+            return decode_file(request, str(element, "latin-1"), "the picture")
+
+    return await request.parse(len(element), decode)
+
+
+def decode_file(request: Request, text: str, name: str) -> bytes:
+    """From base64, counted until the request ends."""
+    request.memory.keep(len(text) * 3 // 4)
+    with request.hold(_COPIES_TO_DECODE * len(text)):
+        return from_base64(text, name)
+
+
 def from_base64(text: str, name: str) -> bytes:
     if _URL.match(text):
         raise InputError(_NO_URLS)
+    if not text.isascii():
+        raise InputError(f"{name} is not base64: it has characters that are not ASCII")
     encoded = text.partition(",")[2] if text.startswith("data:") else text
     bare = encoded.encode().translate(_FROM_URL_SAFE, b" \t\r\n").rstrip(b"=")
     try:

@@ -1,17 +1,24 @@
 """`:predict`, as KServe and TensorFlow Serving have it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 
 from oarlock import InputError
-from oarlock.model import Model
 from oarlock_service.core.jobs import Tensors
+from oarlock_service.core.request import Request
+from oarlock_service.core.servable import Servable
 from oarlock_service.errors import quote
-from oarlock_service.protocols.json_writer import write_json
+from oarlock_service.protocols import picture
+from oarlock_service.protocols.json_writer import whole_json, write_json
+from oarlock_service.protocols.several import each_that_fits
 from oarlock_service.protocols.tensors import find_spec, require_size, to_array
+from oarlock_service.protocols.upload import decode_file
+
+_BYTES_PER_TENSOR = 512  # the objects around an output, which count once there is one for each instance
 
 
 @dataclass(frozen=True)
@@ -23,13 +30,28 @@ class Prediction:
     """Each instance runs alone and gets its outputs whole, because they cannot be split by instance: boxes, say."""
 
 
-def decode(document: Any, model: Model, max_tensor_size: int) -> Prediction:
+@dataclass(frozen=True)
+class Pictures:
+    files: list[bytes]
+    options: Mapping[str, object]
+    in_rows: bool
+
+
+def decode(document: Any, request: Request, servable: Servable) -> Prediction | Pictures:
     if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
         raise InputError('the body must be a JSON object with either "instances" (rows) or "inputs" (columns)')
     if str(signature := document.get("signature_name") or "serving_default") != "serving_default":
         raise InputError(f"signature_name {quote(signature)}: Oarlock does not support signatures")
     in_rows = "instances" in document
     columns = _to_columns(document["instances"]) if in_rows else document["inputs"]
+    if texts := _b64_values(columns):
+        parameters = document.get("parameters")
+        options = picture.options_among(servable, parameters if isinstance(parameters, dict) else {})
+        picture.require_few(len(texts))
+        files = [decode_file(request, text, '"b64"') for text in texts]
+        return Pictures(files, options, in_rows or request.limits.is_kserve_paddle)
+
+    model = servable.as_model().model
     if not isinstance(columns, dict):
         if len(model.inputs) != 1:
             names = [spec.name for spec in model.inputs]
@@ -38,12 +60,12 @@ def decode(document: Any, model: Model, max_tensor_size: int) -> Prediction:
 
     inputs: Tensors = {}
     for name, data in columns.items():
-        if name == "b64":
-            raise InputError('Oarlock does not support "b64" values here; post pictures to the /image route')
         spec = find_spec(name, model.inputs, "input")
         inputs[spec.name] = to_array(data, spec)
-        require_size(spec, inputs[spec.name].shape, max_tensor_size)
+        require_size(spec, inputs[spec.name].shape, request.limits.max_tensor_size)
 
+    if request.limits.is_kserve_paddle:
+        return Prediction([inputs], in_rows=True)
     if in_rows and len(model.outputs) > 1 and not model.rows_are_independent:
         rows = range(len(document["instances"]))
         return Prediction(({name: t[row : row + 1] for name, t in inputs.items()} for row in rows), True, apart=True)
@@ -61,7 +83,43 @@ def _to_columns(instances: Any) -> Any:
     return {name: [instance[name] for instance in instances] for name in names}
 
 
-def encode(request: Prediction, answers: list[Tensors]) -> Iterator[bytes]:
+def _b64_values(columns: Any) -> list[str]:
+    """The pictures of a lone column, whatever its name. Empty if the columns hold numbers."""
+    named = columns if isinstance(columns, dict) else {"": columns}
+    for name, column in named.items():
+        values = column if isinstance(column, list) else [column]
+        if name != "b64" and not any(isinstance(value, dict) and "b64" in value for value in values[:1]):
+            continue
+        if name != "b64":
+            values = [value.get("b64") if isinstance(value, dict) and len(value) == 1 else None for value in values]
+        if len(named) > 1 or not values or not all(isinstance(value, str) for value in values):
+            raise InputError('each picture must be {"b64": "<base64>"} alone; options go in "parameters"')
+        return values
+    return []
+
+
+async def answer(request: Request, servable: Servable, asked: Prediction | Pictures) -> Iterator[bytes]:
+    if isinstance(asked, Pictures):
+        return await _read_pictures(request, servable, asked)
+    answers = []
+    for inputs in asked.runs:
+        answers.append(await request.run(servable.as_model(), inputs))
+        request.keep_output(_BYTES_PER_TENSOR * len(servable.outputs))
+    if request.limits.is_kserve_paddle:
+        return write_json({"predictions": answers[0][servable.outputs[0].name]})
+    return _encode(asked, answers)
+
+
+async def _read_pictures(request: Request, servable: Servable, asked: Pictures) -> Iterator[bytes]:
+    async def read(data: bytes) -> bytes:
+        reply = await picture.read(request, servable, data, asked.options)
+        return await request.work("encode", whole_json, reply, request.keep_output)
+
+    replies = await each_that_fits(request, read, asked.files)
+    return write_json({"predictions" if asked.in_rows else "outputs": map(orjson.Fragment, replies)})
+
+
+def _encode(request: Prediction, answers: list[Tensors]) -> Iterator[bytes]:
     """A lone output goes without its name."""
     outputs = answers[0]
     if request.apart:

@@ -1,8 +1,9 @@
 """Inference in the Open Inference Protocol, with Triton's binary tensors."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -10,17 +11,23 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
 from oarlock import InputError
-from oarlock.model import Model, TensorSpec
+from oarlock.model import TensorSpec
 from oarlock_service.core.jobs import Tensors
+from oarlock_service.core.request import Request
+from oarlock_service.core.servable import Servable
 from oarlock_service.errors import quote
+from oarlock_service.protocols import picture, v2_pictures
 from oarlock_service.protocols.json_writer import write_json
-from oarlock_service.protocols.tensors import datatype, find_spec, require_size, to_array
+from oarlock_service.protocols.tensors import BYTES, DTYPES, datatype, find_spec, require_size, to_array
+from oarlock_service.settings import Settings
 
 LENGTH_HEADER = "inference-header-content-length"
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Data = Annotated[Any, WithJsonSchema({"type": "array", "items": {}, "description": "Row-major; flat or nested."})]
 
+_COPIES_OF_TEXT = 2  # A reply's elements are framed, or decoded and written as JSON.
+_BYTES_TO_CHECK = 4  # for each converted value: the masks that show whether it was lost
 _UNSUPPORTED = {
     "priority": "request priorities",
     "sequence_": "sequences",
@@ -101,57 +108,115 @@ class Inference:
     outputs: list[WantedOutput]
     id: str | None = None
     timeout_seconds: float | None = None
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    """Those that the protocol itself does not define."""
 
 
-def decode(document: Any, binary: memoryview, model: Model, max_tensor_size: int) -> Inference:
-    """The binary tensors are views of the body, not copies."""
+def decode(document: Any, binary: memoryview, servable: Servable, settings: Settings) -> Inference:
+    """An input's `data` may also be a memoryview of its raw contents. Binary tensors are views, not copies."""
     request = validate(InferenceRequest, document)
     parameters = request.parameters or RequestParameters()
     parts: list[InferenceRequest | RequestInput | RequestOutput] = [request, *request.inputs, *(request.outputs or ())]
     for part in parts:
         _refuse_unsupported(part.parameters)
 
-    inputs: Tensors = {}
-    for given in request.inputs:
-        spec = find_spec(given.name, model.inputs, "input")
-        if spec.name in inputs:
-            raise InputError(f"input {spec.name!r} is given twice")
-        if given.datatype != datatype(spec.dtype):
-            raise InputError(f"input {spec.name!r} must be {datatype(spec.dtype)}, not {quote(given.datatype)}")
-        require_size(spec, given.shape, max_tensor_size)
-        size = given.parameters.binary_data_size if given.parameters else None
-        if (size is None) == (given.data is None):
-            raise InputError(f"input {spec.name!r} needs either data or parameters.binary_data_size, and not both")
-        if size is None:
-            inputs[spec.name] = _from_json(given, spec)
-        elif size > len(binary):
-            raise InputError(
-                f"input {spec.name!r} has binary_data_size {size}, but only {len(binary)} bytes are left after the "
-                "JSON; Inference-Header-Content-Length must give the length of the JSON"
-            )
-        else:
-            inputs[spec.name], binary = _from_bytes(binary[:size], spec, given.shape), binary[size:]
-    if len(binary):
-        raise InputError(f"the body has {len(binary)} bytes more than its binary_data_size parameters add up to")
+    contents = _contents(request.inputs, binary)
+    if [given.datatype for given in request.inputs] == ["BYTES"] and picture.task_of(servable):
+        inputs = {v2_pictures.INPUT.name: v2_pictures.tensor_of(contents[0], request.inputs[0].shape)}
+        outputs: Sequence[TensorSpec] = [v2_pictures.OUTPUT]
+    else:
+        inputs, outputs = _tensors(request.inputs, contents, servable.as_model().inputs, settings), servable.outputs
 
-    outputs = _wanted_outputs(request.outputs, model, parameters.binary_data_output)
-    return Inference(inputs, outputs, request.id, parameters.timeout / 1e6 if parameters.timeout else None)
+    asked, identity = request.outputs, request.id
+    if settings.is_kserve_paddle:
+        asked, identity = asked or [RequestOutput(name="output-0")], identity or str(uuid.uuid4())
+    wanted = _wanted_outputs(asked, outputs, parameters.binary_data_output)
+    timeout = parameters.timeout / 1e6 if parameters.timeout else None
+    return Inference(inputs, wanted, identity, timeout, parameters.model_extra or {})
 
 
-def decode_raw(body: memoryview, model: Model, max_tensor_size: int) -> Inference:
+def decode_raw(body: memoryview, servable: Servable, settings: Settings) -> Inference:
     """Triton's form without any JSON: the body is one item of the only input, whose open size follows from it."""
-    shape = [size for spec in model.inputs for size in spec.shape]
+    if not servable.inputs:
+        inputs = {v2_pictures.INPUT.name: v2_pictures.tensor_of([body], [1, 1])}
+        return Inference(inputs, _wanted_outputs(None, [v2_pictures.OUTPUT], binary=True))
+    shape = [size for spec in servable.inputs for size in spec.shape]
     if shape.count(-1) > 1 and shape[0] == -1:
         shape[0] = 1
-    if len(model.inputs) != 1 or shape.count(-1) > 1:
+    if len(servable.inputs) != 1 or shape.count(-1) > 1:
         raise InputError(
             "Inference-Header-Content-Length: 0 needs a model with one input, with one open size besides the batch"
         )
-    (spec,) = model.inputs
+    (spec,) = servable.inputs
     if -1 in shape:
         shape[shape.index(-1)] = len(body) // max(-math.prod(shape) * spec.dtype.itemsize, 1)
-    require_size(spec, shape, max_tensor_size)
-    return Inference({spec.name: _from_bytes(body, spec, shape)}, _wanted_outputs(None, model, binary=True))
+    require_size(spec, shape, settings.max_tensor_size)
+    return Inference({spec.name: _from_bytes(body, spec, shape)}, _wanted_outputs(None, servable.outputs, binary=True))
+
+
+async def answer(request: Request, servable: Servable, inference: Inference) -> Tensors:
+    if inference.timeout_seconds:
+        request.set_timeout(inference.timeout_seconds)
+    files = inference.inputs.get(v2_pictures.INPUT.name)
+    if files is None or files.dtype != BYTES:
+        return await request.run(servable.as_model(), await _converted(request, servable.inputs, inference.inputs))
+    replies = await v2_pictures.answer(request, servable, list(files.flat), inference.parameters)
+    request.keep_output(_COPIES_OF_TEXT * sum(map(len, replies)))
+    return {v2_pictures.OUTPUT.name: np.fromiter(replies, BYTES).reshape(files.shape)}
+
+
+async def _converted(request: Request, specs: Sequence[TensorSpec], inputs: Tensors) -> Tensors:
+    for spec in specs:
+        if (tensor := inputs.get(spec.name)) is not None and tensor.dtype != spec.dtype:
+            request.memory.keep(tensor.size * spec.dtype.itemsize)
+            with request.hold(_BYTES_TO_CHECK * tensor.size):
+                inputs = inputs | {spec.name: await request.work("decode", to_array, tensor, spec)}
+    return inputs
+
+
+def _contents(inputs: list[RequestInput], binary: memoryview) -> list[Any]:
+    """For each input its `data`, or its part of the bytes that follow the JSON."""
+    contents = []
+    for given in inputs:
+        size = given.parameters.binary_data_size if given.parameters else None
+        if (size is None) == (given.data is None):
+            raise InputError(
+                f"input {quote(given.name)} needs either data or parameters.binary_data_size, and not both"
+            )
+        if size is None:
+            contents.append(given.data)
+        elif size > len(binary):
+            raise InputError(
+                f"input {quote(given.name)} has binary_data_size {size}, but only {len(binary)} bytes are left after "
+                "the JSON; Inference-Header-Content-Length must give the length of the JSON"
+            )
+        else:
+            contents.append(binary[:size])
+            binary = binary[size:]
+    if len(binary):
+        raise InputError(f"the body has {len(binary)} bytes more than its binary_data_size parameters add up to")
+    return contents
+
+
+def _tensors(
+    inputs: list[RequestInput], contents: list[Any], specs: Sequence[TensorSpec], settings: Settings
+) -> Tensors:
+    tensors: Tensors = {}
+    for given, data in zip(inputs, contents, strict=True):
+        is_any_name = settings.is_kserve_paddle and len(inputs) == len(specs) == 1
+        spec = specs[0] if is_any_name else find_spec(given.name, specs, "input")
+        if spec.name in tensors:
+            raise InputError(f"input {spec.name!r} is given twice")
+        if given.datatype != datatype(spec.dtype) and not (settings.is_kserve_paddle and given.datatype in DTYPES):
+            raise InputError(f"input {spec.name!r} must be {datatype(spec.dtype)}, not {quote(given.datatype)}")
+        require_size(spec, given.shape, settings.max_tensor_size)
+        if not isinstance(data, memoryview):
+            tensors[spec.name] = _from_json(data, spec, given.shape)
+        elif given.datatype == datatype(spec.dtype):
+            tensors[spec.name] = _from_bytes(data, spec, given.shape)
+        else:  # `answer` converts it, on a worker and within the budget.
+            tensors[spec.name] = _from_bytes(data, replace(spec, dtype=DTYPES[given.datatype]), given.shape)
+    return tensors
 
 
 def _refuse_unsupported(parameters: Message | None) -> None:
@@ -161,22 +226,22 @@ def _refuse_unsupported(parameters: Message | None) -> None:
                 raise InputError(f"parameter {quote(key)}: Oarlock does not support {feature}")
 
 
-def _wanted_outputs(asked: list[RequestOutput] | None, model: Model, binary: bool) -> list[WantedOutput]:
+def _wanted_outputs(asked: list[RequestOutput] | None, specs: Sequence[TensorSpec], binary: bool) -> list[WantedOutput]:
     wanted: dict[str, WantedOutput] = {}
     for output in asked or ():
         if output.name in wanted:
             raise InputError(f"output {quote(output.name)} is asked for twice")
         own = output.parameters.binary_data if output.parameters else None
-        source = find_spec(output.name, model.outputs, "output").name
+        source = find_spec(output.name, specs, "output").name
         wanted[output.name] = WantedOutput(output.name, source, binary if own is None else own)
-    return list(wanted.values()) or [WantedOutput(spec.name, spec.name, binary) for spec in model.outputs]
+    return list(wanted.values()) or [WantedOutput(spec.name, spec.name, binary) for spec in specs]
 
 
-def _from_json(given: RequestInput, spec: TensorSpec) -> NDArray[Any]:
-    tensor, count = to_array(given.data, spec), math.prod(given.shape)
+def _from_json(data: Any, spec: TensorSpec, shape: Sequence[int]) -> NDArray[Any]:
+    tensor, count = to_array(data, spec), math.prod(shape)
     if tensor.size != count:
-        raise InputError(f"input {spec.name!r} of shape {given.shape} needs {count} values, but has {tensor.size}")
-    return tensor.reshape(given.shape)
+        raise InputError(f"input {spec.name!r} of shape {shape} needs {count} values, but has {tensor.size}")
+    return tensor.reshape(shape)
 
 
 def _from_bytes(data: memoryview, spec: TensorSpec, shape: Sequence[int]) -> NDArray[Any]:
@@ -192,6 +257,11 @@ def _from_bytes(data: memoryview, spec: TensorSpec, shape: Sequence[int]) -> NDA
     return tensor if tensor.flags.aligned else tensor.copy()
 
 
+def raw(tensor: NDArray[Any]) -> memoryview:
+    """A tensor's binary form."""
+    return v2_pictures.framed(tensor.flat) if tensor.dtype == BYTES else tensor.ravel().view(np.uint8).data
+
+
 def encode(name: str, version: str, request: Inference, outputs: Tensors) -> tuple[Iterator[bytes], list[memoryview]]:
     """The reply's JSON, and the binary tensors that follow it."""
     entries, blobs = [], []
@@ -199,8 +269,10 @@ def encode(name: str, version: str, request: Inference, outputs: Tensors) -> tup
         tensor = outputs[wanted.source]
         entry: dict[str, Any] = {"name": wanted.name, "datatype": datatype(tensor.dtype), "shape": tensor.shape}
         if wanted.binary:
-            entry["parameters"] = {"binary_data_size": tensor.nbytes}
-            blobs.append(tensor.ravel().view(np.uint8).data)
+            blobs.append(raw(tensor))
+            entry["parameters"] = {"binary_data_size": len(blobs[-1])}
+        elif tensor.dtype == BYTES:
+            entry["data"] = (element.decode() for element in tensor.flat)
         else:
             entry["data"] = tensor.ravel()
         entries.append(entry)

@@ -1,11 +1,12 @@
-"""Tensors in, tensors out."""
+"""The two protocols for tensors."""
 
 import re
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from oarlock import InputError, Model
+from oarlock import InputError
+from oarlock_service.core.servable import Servable
 from oarlock_service.errors import quote
 from oarlock_service.http.exchange import Exchange
 from oarlock_service.http.openapi import INFER, PREDICT, model_route
@@ -16,19 +17,17 @@ from oarlock_service.protocols.json_reader import parse_json
 router = APIRouter(tags=["Inference"])
 
 _ANNOUNCES_BINARY = re.compile(rb'.{0,4096}?"binary_data_size"\s{0,9}:\s{0,9}[1-9]', re.DOTALL)
-_BYTES_PER_TENSOR = 512  # the objects around an output, which count once there is one for each instance
 
 
 @model_route(router, "POST", "/v2/models/{name}/infer", INFER)
 async def infer(http: Request) -> Response:
-    """Run a model, by the Open Inference Protocol. Tensors are JSON, or binary as in Triton."""
+    """Run a model, by the Open Inference Protocol. Tensors are JSON, or binary as in Triton. Pictures are BYTES."""
     exchange = Exchange.of(http)
-    request, served = exchange.request, exchange.admit(http.path_params).as_model()
-    inference = await _read_inference(exchange, served.model)
-    request.set_timeout(inference.timeout_seconds)
-    outputs = await request.run(served, inference.inputs)
+    request, servable = exchange.request, exchange.admit(http.path_params)
+    inference = await _read_inference(exchange, servable)
+    outputs = await v2.answer(request, servable, inference)
     with request.stage("encode"):
-        text, blobs = v2.encode(served.name, served.version, inference, outputs)
+        text, blobs = v2.encode(servable.name, servable.version, inference, outputs)
         if not blobs:
             return await exchange.reply(text)
         head: list[Part] = []
@@ -38,9 +37,9 @@ async def infer(http: Request) -> Response:
         return await exchange.reply([*head, *blobs], BINARY, {v2.LENGTH_HEADER: str(sum(map(len, head)))})
 
 
-async def _read_inference(exchange: Exchange, model: Model) -> v2.Inference:
+async def _read_inference(exchange: Exchange, servable: Servable) -> v2.Inference:
     request = exchange.request
-    decode = partial(v2.decode, model=model, max_tensor_size=request.limits.max_tensor_size)
+    decode = partial(v2.decode, servable=servable, settings=request.limits)
     header = exchange.headers.get(v2.LENGTH_HEADER)
     if header is None:
         text = await exchange.body.read(exchange.json_limit)
@@ -59,20 +58,15 @@ async def _read_inference(exchange: Exchange, model: Model) -> v2.Inference:
         raise InputError(f"Inference-Header-Content-Length is {length}, but the body has only {len(body)} bytes")
     if not length:
         with request.stage("decode"):
-            return v2.decode_raw(body, model, request.limits.max_tensor_size)
+            return v2.decode_raw(body, servable, request.limits)
     exchange.json_limit.check(length)
-    with request.hold(length):
-        return await parse_json(request, bytes(body[:length]), partial(decode, binary=body[length:]))
+    return await parse_json(request, body[:length], partial(decode, binary=body[length:]))
 
 
 @model_route(router, "POST", "/v1/models/{name}:predict", PREDICT)
 async def predict(http: Request) -> Response:
-    """Run a model on nested JSON lists: `instances` gives `predictions`, and `inputs` gives `outputs`."""
+    """Run a model on nested lists or `b64` pictures: `instances` gives `predictions`, and `inputs` gives `outputs`."""
     exchange = Exchange.of(http)
-    request, served = exchange.request, exchange.admit(http.path_params).as_model()
-    decode = partial(v1.decode, model=served.model, max_tensor_size=request.limits.max_tensor_size)
-    prediction, answers = await exchange.read_json(decode), []
-    for inputs in prediction.runs:
-        answers.append(await request.run(served, inputs))
-        request.keep_output(_BYTES_PER_TENSOR * len(served.outputs))
-    return await exchange.reply(v1.encode(prediction, answers))
+    request, servable = exchange.request, exchange.admit(http.path_params)
+    asked = await exchange.read_json(partial(v1.decode, request=request, servable=servable))
+    return await exchange.reply(await v1.answer(request, servable, asked))

@@ -1,21 +1,14 @@
 """What the server and its models are."""
 
-from importlib.metadata import version
-from typing import Any
-
 from fastapi import APIRouter, Request, Response
 
-from oarlock.model import TensorSpec
 from oarlock_service.core.servable import Servable
 from oarlock_service.http.exchange import Exchange
 from oarlock_service.http.openapi import model_route
 from oarlock_service.http.replies import json_reply
-from oarlock_service.protocols.tensors import datatype, describe
+from oarlock_service.protocols import metadata
 
 router = APIRouter(tags=["Metadata"])
-
-PLATFORM = "paddle"
-EXTENSIONS = ["binary_tensor_data", "model_configuration", "model_repository", "statistics"]
 
 
 def _model(request: Request) -> Servable:
@@ -34,7 +27,7 @@ def _statistics(models: list[Servable]) -> Response:
 @router.get("/v2")
 async def server_metadata() -> Response:
     """The server's version, and the protocol extensions that it has."""
-    return json_reply({"name": "oarlock", "version": version("oarlock"), "extensions": EXTENSIONS})
+    return json_reply(metadata.server())
 
 
 @router.get("/v1/models")
@@ -61,35 +54,10 @@ async def model_statistics(request: Request) -> Response:
 async def model_metadata(request: Request) -> Response:
     """Inputs, and outputs in fetch order. -1 is an open size."""
     model = _model(request)
-    return json_reply(
-        {
-            "name": model.name,
-            "versions": [other.version for other in reversed(_versions(request, model))],
-            "platform": PLATFORM,
-            "inputs": [describe(spec) for spec in model.inputs],
-            "outputs": [describe(spec) for spec in model.outputs],
-        }
-    )
+    return json_reply(metadata.model(model, _versions(request, model)))
 
 
 @model_route(router, "GET", "/v2/models/{name}/config")
 async def model_configuration(request: Request) -> Response:
     """The model as a Triton ModelConfig."""
-    model = _model(request)
-    batches = model.max_batch_size > 0
-
-    def entry(spec: TensorSpec) -> dict[str, Any]:
-        dims = spec.shape[1:] if batches else spec.shape
-        return {"name": spec.name, "data_type": f"TYPE_{datatype(spec.dtype)}", "dims": dims, "is_shape_tensor": False}
-
-    return json_reply(
-        {
-            "name": model.name,
-            "platform": PLATFORM,
-            "backend": "oarlock",
-            "max_batch_size": model.max_batch_size,
-            "input": [{**entry(spec), "optional": False} for spec in model.inputs],
-            "output": [entry(spec) for spec in model.outputs],
-            **({"dynamic_batching": {"max_queue_delay_microseconds": 0}} if batches else {}),
-        }
-    )
+    return json_reply(metadata.config(_model(request)))

@@ -52,20 +52,23 @@ class Segmentation(Task):
         return _BYTES_PER_PIXEL * math.prod(placement.picture) + _BYTES_PER_MAP_PIXEL * math.prod(first.shape[-2:])
 
     def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
+        present, classes = self.classes(outputs, placement)
+        found: list[Finding] = [{**label_of(self.labels, each), **masked(classes == each)} for each in present]
+        return [finding for finding in found if finding["area"]]
+
+    def classes(self, outputs: Tensors, placement: Placement) -> tuple[list[int], Array]:
+        """Those that may be present, and the class of each of the picture's pixels."""
         first = next(iter(outputs.values()))
         if first.ndim not in (3, 4):
             raise unexpected(outputs.values(), "a map of classes or of scores")
         planes = _without_padding(first.reshape(-1, *first.shape[-2:]), placement.onto(first))
         if planes.dtype.kind == "f":
-            present, classes = [0, 1], _enlarged(planes[0], placement) > 0.5
-        else:
-            present = np.unique(planes[0][planes[0] >= 0]).tolist()
-            if list(outputs) == ["classes", "scores"] and outputs["scores"].size:
-                classes = _best_class(_without_padding(outputs["scores"][0], placement.onto(first)), present, placement)
-            else:
-                classes = cv2.resize(planes[0].astype(np.int32), placement.picture, interpolation=cv2.INTER_NEAREST)
-        found: list[Finding] = [{**label_of(self.labels, each), **masked(classes == each)} for each in present]
-        return [finding for finding in found if finding["area"]]
+            return [0, 1], _enlarged(planes[0], placement) > 0.5
+        present = np.unique(planes[0][planes[0] >= 0]).tolist()
+        if list(outputs) == ["classes", "scores"] and outputs["scores"].size:
+            scores = _without_padding(outputs["scores"][0], placement.onto(first))
+            return present, _best_class(scores, present, placement)
+        return present, cv2.resize(planes[0].astype(np.int32), placement.picture, interpolation=cv2.INTER_NEAREST)
 
 
 def _without_padding(planes: Array, placement: Placement) -> Array:
