@@ -61,7 +61,7 @@ def start_pod(container, folder, replacements=None):
     port = free_port()
     local = {
         "--host=0.0.0.0": "--host=127.0.0.1",
-        f"--port={container['ports'][0]['containerPort']}": f"--port={port}",
+        f"port={container['ports'][0]['containerPort']}": f"port={port}",
         "/cache": folder / "cache",
     }
     command, environment = command_and_environment(container, local | (replacements or {}))

@@ -64,8 +64,9 @@ def run_job(job, pod):
 
 def test_the_serving_runtime_answers_kserves_clients(tmp_path):
     (container,) = render(kserve={"only": True})["ServingRuntime"]["spec"]["containers"]
-    with start_pod(container, tmp_path, {"/mnt/models": ROOT / "models/shapes", "{{.Name}}": "signs"}) as pod:
-        tensor = {"name": "input-0", "datatype": "FP32", "shape": [1, 3, 8, 8], "data": [0] * 192}
+    container["args"].append("--model_name=signs")  # KServe puts a service's own arguments last
+    with start_pod(container, tmp_path, {"/mnt/models": ROOT / "models/shapes", "{{.Name}}": "service"}) as pod:
+        tensor = {"name": "input-0", "datatype": "FP64", "shape": [1, 3, 8, 8], "data": [0] * 192}
         reply = httpx.post(
             f"{pod.url}/v2/models/signs/infer", json={"inputs": [tensor], "outputs": [{"name": "output-0"}]}
         )

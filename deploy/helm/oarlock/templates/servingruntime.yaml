@@ -38,8 +38,8 @@ spec:
       {{- include "oarlock.stopDelay" . | nindent 6 }}
       {{- end }}
       {{- include "oarlock.probes" (dict "context" . "port" 8080) | nindent 6 }}
-      {{- /* KServe mounts the model, and fills in the InferenceService's name. */}}
-      {{- $args := list "/mnt/models" "--model-name={{.Name}}" "--port=8080" }}
+      {{- /* KServe mounts the model and fills in the name. These are its spellings, which a service may give again. */}}
+      {{- $args := list "--compat=kserve-paddle" "--model_dir=/mnt/models" "--model_name={{.Name}}" "--http_port=8080" }}
       {{- include "oarlock.server" (dict "context" . "args" $args) | nindent 6 }}
   volumes:
     {{- include "oarlock.cacheVolumes" . | nindent 4 }}
