@@ -210,7 +210,8 @@ def elementwise_chains(g):
 def likeliest_of_each_line(g):
     ties = g.given(g.rng.integers(-3, 1, (3, 5, 70)), dtype="float32")
     long, last = (g(Cast(FLOAT32), x) for x in (g.floats((2, 3, 1031), scale=9), g.picture(3, (2, 5, 7), gap=1)))
-    lines = [(ties, 1), (ties, 2), (long, 0), (long, 2), (last, 1), (last, 3)]
+    wild = g.given(g.rng.choice([*WILD, *[0] * 40], (40, 9)), dtype="float32")
+    lines = [(wild, 0), (wild, 1), (ties, 1), (ties, 2), (long, 0), (long, 2), (last, 1), (last, 3)]
     return [output for x, axis in lines for output in g.emit_all(Likeliest(axis), x)]
 
 

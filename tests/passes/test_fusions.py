@@ -7,12 +7,13 @@ from oarlock.errors import InputError
 from oarlock.ops.convolution import Conv
 from oarlock.ops.elementwise import Binary, Cast, Unary, Where
 from oarlock.ops.linear import MatMul
-from oarlock.ops.movement import Concat, Expand, Reshape, Slice, Transpose
+from oarlock.ops.movement import Concat, Expand, Reshape, Slice, Squeeze, Transpose
 from oarlock.ops.normalization import LayerNorm
 from oarlock.ops.pixels import Normalise
 from oarlock.ops.pyramids import PyramidConv
 from oarlock.ops.reduction import Reduce, Softmax
 from oarlock.ops.resize import Resize
+from oarlock.ops.sampling import GridSample
 from oarlock.passes.pipeline import optimizations, run_passes
 from oarlock.program.builder import Builder
 from oarlock.program.graph import Program
@@ -211,3 +212,37 @@ def test_a_part_that_is_sliced_out_again_is_not_joined_but_still_checked(n):
     assert n.work(part) == ""
     with pytest.raises(InputError):
         interpret(n.optimized(part), {"x0": np.zeros((3, 3)), "x1": np.zeros((2, 4))})
+
+
+@pytest.mark.parametrize(("indices", "work"), [((0, 1, 2), "Likeliest"), ((0, 2, 1), "Reduce Binary Where Reduce")])
+def test_an_argmax_of_reductions_is_one_op(n, indices, work):
+    x = n.floats(2, 3, 50)
+    n.request["x0"].round(out=n.request["x0"])[0, 1, :9] = np.nan
+    beaten = n.apply("less", x, n.emit(Reduce("max", (1,)), x))
+    places = n.emit(Where(), beaten, constant(99, INT32), constant(np.c_[list(indices)], INT32))
+    assert n.work(n.emit(Reduce("min", (1,)), places)) == work
+
+
+def test_an_activation_behind_views_joins_its_product(n):
+    y = n.apply("add", n.conv(n.floats(2, 4, 3, 5), 6), n.weights(6, 1, 1))
+    tokens = n.emit(Transpose((0, 2, 1)), n.emit(Reshape((y.shape[0], 6, 15)), y))
+    assert n.work(n.apply("gelu", tokens)) == "Conv"
+
+
+@pytest.mark.parametrize(("fill", "work"), [(0, "Conv"), (1, "Concat Concat Conv")])
+def test_a_border_of_zeros_becomes_a_convolutions_padding(n, fill, work):
+    x = n.floats(2, 4, 3, 5)
+    batch, border = x.shape[0], constant(fill, FLOAT32)
+    x = n.emit(Concat(4), n.emit(Reshape((batch, 4, 1, 3, 5)), x), n.emit(Expand((batch, 4, 1, 3, 2)), border))
+    x = n.emit(Concat(3), n.emit(Expand((batch, 4, 1, 1, 7)), border), x)
+    y = n.conv(n.emit(Squeeze((2,)), x), 6, 3)
+    assert n.work(y) == work
+    assert all(op.output.rank == 4 for op in n.optimized(y).body.ops if isinstance(op.operator, Concat))
+
+
+def test_heads_become_pictures_with_their_channels_last(n):
+    tokens = n.floats(2, 12, 6)
+    maps = n.emit(Reshape((tokens.shape[0] * 3, 2, 4, 3)), n.emit(Transpose((0, 2, 1)), tokens))
+    sampled = n.emit(GridSample(False, "zeros", False), maps, n.floats(6, 5, 2, 2))
+    program = n.optimized(sampled)
+    assert program.body.ops[-1].inputs[0] in program.channels_last

@@ -77,7 +77,7 @@ class Softmax(Operator):
 class Likeliest(Operator):
     """The index of the first greatest element along an axis, and its softmax. The axis stays, with size 1.
 
-    With a NaN along the axis the softmax is NaN, and the index may be any that is in range.
+    With a NaN along the axis the softmax is NaN, and the index is 0.
     """
 
     layout = "follows_inputs"
@@ -91,8 +91,9 @@ class Likeliest(Operator):
 
     def reference(self, *inputs: Array) -> Sequence[Array]:
         (x,) = inputs
-        powers = np.exp(x - x.max(self.axis, keepdims=True))
-        return x.argmax(self.axis, keepdims=True), 1 / powers.sum(self.axis, keepdims=True)
+        greatest = x.max(self.axis, keepdims=True)
+        indices = (x == greatest).argmax(self.axis, keepdims=True)
+        return indices, 1 / np.exp(x - greatest).sum(self.axis, keepdims=True)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from oarlock.passes.channels_last import channels_last
 from oarlock.passes.fold_affines import fold_affines
 from oarlock.passes.fold_constants import fold_constants
 from oarlock.passes.fold_gates import factor_gates, fold_gates, join_gates
+from oarlock.passes.fold_pads import fold_pads
 from oarlock.passes.free_ranks import free_ranks
+from oarlock.passes.fuse_argmax import fuse_argmax
 from oarlock.passes.fuse_attention import fuse_attention
 from oarlock.passes.fuse_chains import fuse_chains
 from oarlock.passes.fuse_epilogues import fuse_epilogues
@@ -22,6 +24,7 @@ from oarlock.passes.fuse_pyramids import fuse_pyramids
 from oarlock.passes.fuse_resizes import fuse_resizes
 from oarlock.passes.loops import grow_along_first_axis, simplify_loops
 from oarlock.passes.merge_duplicates import merge_duplicates
+from oarlock.passes.move_views import move_views
 from oarlock.passes.pool_early import pool_early
 from oarlock.passes.prune import prune
 from oarlock.passes.shrink_broadcasts import shrink_broadcasts
@@ -44,8 +47,8 @@ class PassReport:
 
 def fusions(has_kernel: HasKernel) -> Sequence[Pass]:
     """Weights must be constants before anything is folded into them, and biases folded before activations are fused."""
-    tidying = (fold_constants, shrink_broadcasts, simplify, prune, merge_duplicates)
-    products = (*_given(has_kernel, fuse_attention), factor_gates, fold_affines, fuse_epilogues)
+    tidying = (fold_constants, shrink_broadcasts, simplify, move_views, fold_pads, prune, merge_duplicates)
+    products = (*_given(has_kernel, fuse_attention, fuse_argmax), factor_gates, fold_affines, fuse_epilogues)
     pictures = _given(has_kernel, fold_gates, fuse_pyramids, join_gates, fuse_pixels)
     return (*tidying, *products, fuse_resizes, pool_early, *pictures)
 

@@ -15,7 +15,7 @@ struct Choice {
 };
 
 // A lane's elements are numbered `start`, `start + advance` and so on. It gives the first that is the greatest of the
-// line, or the line's last index if none is.
+// line, or the line's last index if none is, or 0 if it meets a NaN.
 template <class Line>
 INLINE Choice choose(const Line& line, IntVec start, int32_t advance) {
   const auto element = [&](int64_t step) INLINE_LAMBDA { return line.read(step); };
@@ -25,6 +25,7 @@ INLINE Choice choose(const Line& line, IntVec start, int32_t advance) {
     const Vec x = line.read(step);
     const IntVec index = start + int32_t(step) * advance;
     first = (x == greatest) & (index < first) ? index : first;
+    first = x != x ? IntVec{} : first;
     return exp(x - greatest);
   };
   const Vec probability = 1.f / accumulate(line, 0.f, power, kSum);
@@ -36,7 +37,7 @@ INLINE Choice choose(const Line& line, IntVec start, int32_t advance) {
 void likeliest(const LikeliestArguments& lines, Team& team) {
   Walk<3> walk(lines.shape, {&lines.input, &lines.indices, &lines.probabilities});
   const auto inner = walk.take_adjacent(0);
-  const bool along = lines.input_step == 1 && lines.length > kLanes;
+  const bool along = lines.input_step == 1 && lines.length > kShortLine;
   const int64_t together = along ? 1 : kLanes, per_row = divide_up(inner.size, together);
   team.for_ranges(walk.count() * per_row, kTaskElements / (together * lines.length), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
@@ -47,6 +48,12 @@ void likeliest(const LikeliestArguments& lines, Team& team) {
       if (along) {
         choice = choose(AlongLine{input, nullptr, lines.length}, lane_numbers(), kLanes);
         for (int lane = 1; lane < kLanes; ++lane) choice.index[0] = std::min(+choice.index[0], +choice.index[lane]);
+      } else if (lines.length <= kShortLine && inner.strides[0] != 1) {
+        alignas(Vec) float turned[kShortLine * kLanes];
+        if (count < kLanes) fill_floats(turned, 0.f, lines.length * kLanes);
+        copy_plane({turned, kLanes, 1}, {const_cast<float*>(input), lines.input_step, inner.strides[0]}, lines.length,
+                   count, sizeof(float));
+        choice = choose(AcrossLines{turned, nullptr, lines.length, kLanes, kLanes, 0, 1, 0}, IntVec{}, 1);
       } else {
         choice = choose(AcrossLines{input, nullptr, lines.length, count, lines.input_step, 0, inner.strides[0], 0},
                         IntVec{}, 1);

@@ -120,6 +120,7 @@ KERNEL(likeliest, Choosing, 256) {
   row.each([&](int64_t at, float x) {
     total += expf(x - top);
     if (x == top) first = least<int>(first, at);
+    if (x != x) first = 0;
   });
   total = row.team.all(total, [](float x, float y) { return x + y; });
   first = row.team.all(first, [](int x, int y) { return least(x, y); });
