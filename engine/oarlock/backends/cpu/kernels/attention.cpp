@@ -9,7 +9,7 @@
 
 #include "attention_arguments.h"
 #include "gemm.h"
-#include "lines.h"
+#include "strided.h"
 
 namespace oarlock::OARLOCK_ISA {
 namespace {
@@ -17,36 +17,54 @@ namespace {
 constexpr int64_t kChunk = 512;                   // keys
 constexpr int64_t kBlockRows = 8 * kRowMultiple;  // enough queries to repay packing a chunk
 
-// What the softmax of one query has seen so far.
+// What the softmax of each query of a block has seen so far.
 struct Running {
-  float greatest = -INFINITY;
-  float total = 0;  // of exp(score - greatest)
+  float greatest[kBlockRows];
+  float total[kBlockRows];  // of exp(score - greatest)
 };
 
-// Turns one query's products with `count` keys into weights, in place. Returns the factor for its earlier sums.
-float weigh(const AttentionArguments& attention, float* scores, int64_t count, const float* const* biases,
-            Running& running) {
-  const AlongLine line{scores, scores, count};
+// Scales one query's products with `count` keys and adds its biases, in place. Returns the greatest of these scores.
+// The rest of the last vector becomes -inf, which gets no weight.
+template <int Biases>
+INLINE float finish_scores(const AttentionArguments& attention, float* scores, int64_t count,
+                           const float* const* biases) {
   const Vec scale = splat(attention.scale);
-  const auto stored_score = [&](int64_t step) INLINE_LAMBDA {
-    Vec score = load(scores + step * kLanes) * scale;
-    for (int index = 0; index < attention.bias_count; ++index)
-      score += attention.biases[index].column_stride ? line.read(biases[index], step) : splat(*biases[index]);
-    store(scores + step * kLanes, score);
-    return score;
+  const bool varies[2] = {attention.biases[0].column_stride != 0, attention.biases[1].column_stride != 0};
+  const auto score = [&](int64_t key, Lanes lanes) INLINE_LAMBDA {
+    Vec value = load(scores + key) * scale;
+    UNROLL for (int index = 0; index < Biases; ++index)
+      value += varies[index] ? load(biases[index] + key, lanes) : splat(*biases[index]);
+    return value;
   };
-  const Vec before = splat(running.greatest);
-  const Vec greatest = max(before, accumulate(line, -INFINITY, stored_score, [](Vec a, Vec b) { return max(a, b); }));
-  const Vec shift = greatest == -INFINITY ? Vec{} : greatest;  // every key so far may be masked
-  const auto stored_weight = [&](int64_t step) INLINE_LAMBDA {
-    const Vec weight = exp(load(scores + step * kLanes) - shift);
-    store(scores + step * kLanes, weight);
-    return weight;
+  Vec greatest = splat(-INFINITY);
+  const auto keep = [&](int64_t key, Vec value) INLINE_LAMBDA {
+    store(scores + key, value);
+    greatest = max(greatest, value);
   };
-  const float factor = exp(before - shift)[0];
-  running = {greatest[0], running.total * factor + accumulate(line, 0.f, stored_weight, kSum)[0]};
-  return factor;
+  int64_t key = 0;
+  for (; key + kLanes <= count; key += kLanes) keep(key, score(key, Lanes(kLanes)));
+  if (key < count) keep(key, lane_numbers() < int32_t(count - key) ? score(key, Lanes(count - key)) : splat(-INFINITY));
+  return fold(greatest, [](Vec a, Vec b) { return max(a, b); });
 }
+
+// Turns scores into exp(score - shift), in place, and returns their sum.
+INLINE float weigh(float* scores, int64_t count, float shift) {
+  Vec total{};
+  for (int64_t key = 0; key < count; key += kLanes) {
+    const Vec weight = exp(load(scores + key) - shift);
+    store(scores + key, weight);
+    total += weight;
+  }
+  return sum_lanes(total);
+}
+
+// A head's rows lie far apart, among the other heads', so the hardware does not foresee them.
+INLINE void prefetch_floats(const float* start, int64_t count) {
+  for (int64_t offset = 0; offset < count; offset += 64 / sizeof(float)) prefetch(start + offset);
+}
+
+// The place in the batch of each tensor, in the order of the arguments.
+using Offsets = Walk<6>::Offsets;
 
 // One participant's part of the work, and the layout of its workspace.
 class Attender {
@@ -62,34 +80,30 @@ class Attender {
         new_sums_(scores_ + kRowMultiple * scores_stride_),
         sums_(new_sums_ + kRowMultiple * sums_stride_) {}
 
-  // `offsets` has the place in the batch of each tensor, in the order of the arguments.
-  void attend(const Walk<6>::Offsets& offsets, int64_t first_row, int64_t rows) {
+  // `next` is the matrix to prefetch.
+  void attend(const Offsets& offsets, const Offsets& next, int64_t first_row, int64_t rows) {
     const AttentionArguments& a = attention_;
-    const auto at = [&](const Matrices& matrices, int tensor, int64_t row, int64_t column) {
-      return static_cast<float*>(matrices.batch.data) + offsets[tensor] + row * matrices.row_stride +
-             column * matrices.column_stride;
-    };
-    Running running[kBlockRows];
+    fill_floats(running_.greatest, -INFINITY, rows);
+    fill_floats(running_.total, 0.f, rows);
     fill_floats(sums_, 0.f, rows * sums_stride_);
     for (int64_t key = 0; key < a.length; key += kChunk) {
       const int64_t count = std::min(kChunk, a.length - key);
-      pack(at(a.keys, 2, 0, key), at(a.values, 3, key, 0), count);
+      pack(at(a.keys, offsets[2], 0, key), at(a.values, offsets[3], key, 0), count);
       for (int64_t first = 0; first < rows; first += kRowMultiple) {
-        const int64_t together = std::min(kRowMultiple, rows - first);
-        multiply_panels({.a = at(a.queries, 1, first_row + first, 0),
+        const int64_t together = std::min(kRowMultiple, rows - first), query = first_row + first;
+        multiply_panels({.a = at(a.queries, offsets[1], query, 0),
                          .a_stride = a.queries.row_stride,
                          .panel = keys_,
                          .rows = together,
                          .depth = a.depth,
                          .columns = count},
                         scores_, scores_stride_);
-        float factors[kRowMultiple];
+        float greatest[kRowMultiple], factors[kRowMultiple];
         for (int64_t row = 0; row < together; ++row) {
-          const float* biases[2];
-          for (int index = 0; index < a.bias_count; ++index)
-            biases[index] = at(a.biases[index], 4 + index, first_row + first + row, key);
-          factors[row] = weigh(a, scores_ + row * scores_stride_, count, biases, running[first + row]);
+          greatest[row] = finish_row(offsets, query + row, key, scores_ + row * scores_stride_, count);
+          if (key == 0) prefetch_row(next, query + row);
         }
+        weigh_rows(greatest, first, together, count, factors);
         multiply_panels({.a = scores_,
                          .a_stride = scores_stride_,
                          .panel = values_,
@@ -102,8 +116,8 @@ class Attender {
       }
     }
     for (int64_t row = 0; row < rows; ++row) {
-      const float factor = a.length ? 1.f / running[row].total : 0.f;
-      float* output = at(a.output, 0, first_row + row, 0);
+      const float factor = a.length ? 1.f / running_.total[row] : 0.f;
+      float* output = at(a.output, offsets[0], first_row + row, 0);
       for_vectors(a.width, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
         store(output + c, load(sums_ + row * sums_stride_ + c) * factor, lanes);
       });
@@ -111,6 +125,47 @@ class Attender {
   }
 
  private:
+  static float* at(const Matrices& matrices, int64_t offset, int64_t row, int64_t column) {
+    return static_cast<float*>(matrices.batch.data) + offset + row * matrices.row_stride +
+           column * matrices.column_stride;
+  }
+
+  INLINE float finish_row(const Offsets& offsets, int64_t query, int64_t key, float* scores, int64_t count) const {
+    const AttentionArguments& a = attention_;
+    const float* biases[2] = {};
+    for (int index = 0; index < a.bias_count; ++index)
+      biases[index] = at(a.biases[index], offsets[4 + index], query, key);
+    return a.bias_count == 0   ? finish_scores<0>(a, scores, count, biases)
+           : a.bias_count == 1 ? finish_scores<1>(a, scores, count, biases)
+                               : finish_scores<2>(a, scores, count, biases);
+  }
+
+  INLINE void prefetch_row(const Offsets& offsets, int64_t row) const {
+    const AttentionArguments& a = attention_;
+    prefetch_floats(at(a.queries, offsets[1], row, 0), a.depth);
+    prefetch_floats(at(a.output, offsets[0], row, 0), a.width);
+    if (row >= a.length) return;
+    if (a.keys.row_stride == 1) prefetch_floats(at(a.keys, offsets[2], 0, row), a.depth);
+    if (a.values.column_stride == 1) prefetch_floats(at(a.values, offsets[3], row, 0), a.width);
+  }
+
+  // Turns rows of scores into weights, given the greatest of each. `factors` get what scales each row's earlier sums.
+  void weigh_rows(const float* greatest, int64_t first, int64_t rows, int64_t count, float* factors) {
+    float shifts[kRowMultiple];
+    for (int64_t row = 0; row < rows; row += kLanes) {
+      const Lanes lanes(rows - row);
+      const Vec before = load(running_.greatest + first + row, lanes), now = max(before, load(greatest + row, lanes));
+      const Vec shift = now == -INFINITY ? Vec{} : now;  // every key so far may be masked
+      store(running_.greatest + first + row, now, lanes);
+      store(shifts + row, shift, lanes);
+      store(factors + row, exp(before - shift), lanes);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      float& total = running_.total[first + row];
+      total = total * factors[row] + weigh(scores_ + row * scores_stride_, count, shifts[row]);
+    }
+  }
+
   // Neighbouring tasks often have the same chunk, which is then packed only once.
   void pack(float* keys, float* values, int64_t count) {
     if (keys == packed_keys_ && values == packed_values_ && count == packed_count_) return;
@@ -156,6 +211,7 @@ class Attender {
   float *const keys_, *const values_, *const scores_, *const new_sums_, *const sums_;
   const float *packed_keys_ = nullptr, *packed_values_ = nullptr;
   int64_t packed_count_ = 0;
+  Running running_;
 };
 
 }  // namespace
@@ -170,8 +226,9 @@ void attention(const AttentionArguments& attention, Team& team) {
   team.share(batch.count() * blocks, [&](Tasks& tasks) {
     Attender attender(attention, tasks.workspace);
     for (int64_t task; tasks.next(task);) {
-      const int64_t row = task % blocks * block_rows;
-      attender.attend(batch.offsets(task / blocks), row, std::min(block_rows, attention.rows - row));
+      const int64_t matrix = task / blocks, row = task % blocks * block_rows;
+      attender.attend(batch.offsets(matrix), batch.offsets(matrix + 1), row,
+                      std::min(block_rows, attention.rows - row));
     }
   });
 }
