@@ -40,6 +40,8 @@ WINOGRAD = 3e-4
         (9, 24, {"size": 9}),
         *((35, 35, {"groups": 35, "size": size, "stride": stride}) for size in (3, 5) for stride in (1, 2)),
         (16, 16, {"groups": 16, "size": 3, "pad": 4}),
+        (19, 19, {"groups": 19, "size": 7}),
+        (19, 19, {"groups": 19, "size": 3, "dilation": 5, "pad": 7}),
         (7, 7, {"groups": 7, "size": 7, "stride": 3, "dilation": 2, "pad": 6}),
     ],
     ids=str,

@@ -96,28 +96,42 @@ void slide_band(const ConvArguments& conv, int64_t n, int64_t y, int64_t rows) {
       std::clamp(window.height, first, end),
       end,
       {Sink(conv.output, conv.epilogue, n, y, 0, 0), Sink(conv.output, conv.epilogue, n, y + rows - 1, 0, 0)}};
+  if (window.width == 7) return slide<7, 1>(band);
   if (window.width == 3) return window.stride_x == 1 ? slide<3, 1>(band) : slide<3, 2>(band);
   return window.stride_x == 1 ? slide<5, 1>(band) : slide<5, 2>(band);
 }
 
-// Any window.
+// Any window, such as a wide or dilated one. Each product loads its own input.
 void convolve_row(const ConvArguments& conv, int64_t n, int64_t y) {
-  constexpr int kPixels = 4;
+  constexpr int kPixels = 8;
   const Window& window = conv.window;
   const Sink sink(conv.output, conv.epilogue, n, y, 0, 0);
+  const int64_t top = y * window.stride_y - window.pad_top, step = window.stride_x * conv.input.pixel_stride;
+  const int64_t first_row = top < 0 ? divide_up(-top, window.dilation_y) : 0;
+  const int64_t end_row = std::min(window.height, divide_up(conv.input_height - top, window.dilation_y));
+  const uint64_t width = conv.input_width;
   for (int64_t x = 0; x < conv.output_width; x += kPixels) {
     for (int64_t c = 0; c < conv.output_channels; c += kLanes) {
       const Lanes lanes(conv.output_channels - c);
-      Vec sums[kPixels][1] = {};
-      for (int64_t ky = 0; ky < window.height; ++ky) {
-        const int64_t iy = y * window.stride_y - window.pad_top + ky * window.dilation_y;
-        if (iy < 0 || iy >= conv.input_height) continue;
+      Vec sums[kPixels][1];
+      UNROLL for (int p = 0; p < kPixels; ++p)
+        sums[p][0] = Vec{};
+      for (int64_t ky = first_row; ky < end_row; ++ky) {
+        const float* row = pixel_at(conv.input, n, top + ky * window.dilation_y, 0) + c;
+        const float* weights = conv.weights + (c * window.height + ky * kLanes) * window.width;
         for (int64_t kx = 0; kx < window.width; ++kx) {
-          const Vec weight = load(conv.weights + c * window.height * window.width + (ky * window.width + kx) * kLanes);
-          UNROLL for (int p = 0; p < kPixels; ++p) {
-            const int64_t ix = (x + p) * window.stride_x - window.pad_left + kx * window.dilation_x;
-            if (ix < 0 || ix >= conv.input_width) continue;
-            sums[p][0] = fma(load(pixel_at(conv.input, n, iy, ix) + c, lanes), weight, sums[p][0]);
+          const int64_t left = x * window.stride_x - window.pad_left + kx * window.dilation_x;
+          const Vec weight = load(weights + kx * kLanes);
+          const float* pixel = row;
+          advance(pixel, left * conv.input.pixel_stride);
+          if (left >= 0 && uint64_t(left + (kPixels - 1) * window.stride_x) < width) {
+            UNROLL for (int p = 0; p < kPixels; ++p, advance(pixel, step))
+              sums[p][0] = fma(load(pixel, lanes), weight, sums[p][0]);
+          } else {
+            UNROLL for (int p = 0; p < kPixels; ++p, advance(pixel, step)) {
+              if (uint64_t(left + p * window.stride_x) < width)
+                sums[p][0] = fma(load(pixel, lanes), weight, sums[p][0]);
+            }
           }
         }
       }
@@ -130,8 +144,9 @@ void convolve_row(const ConvArguments& conv, int64_t n, int64_t y) {
 
 void depthwise(const ConvArguments& conv, Team& team) {
   const Window& window = conv.window;
-  const bool slides = (window.width == 3 || window.width == 5) && window.stride_x <= 2 && window.dilation_x == 1 &&
-                      window.dilation_y == 1 && window.stride_y <= window.height;
+  const bool usual =
+      window.width == 7 ? window.stride_x == 1 : (window.width == 3 || window.width == 5) && window.stride_x <= 2;
+  const bool slides = usual && window.dilation_x == 1 && window.dilation_y == 1 && window.stride_y <= window.height;
   const int64_t band_rows = slides ? kBandRows : 1, bands = divide_up(conv.output_height, band_rows);
   const int64_t band_size = std::max<int64_t>(band_rows * conv.output_width * conv.output_channels, 1);
   team.for_ranges(conv.batch * bands, kTaskElements / band_size, [&](int64_t begin, int64_t end) {
