@@ -14,7 +14,7 @@ serve: .venv/installed
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-full: .venv/installed-dev .tools/helm/installed .tools/cluster/installed .venv-kserve/installed
+test-full: .venv/installed-dev .tools/helm/installed .tools/cluster/installed .venv-kserve/installed .venv-mcp/installed
 	$(PYTEST) $(ARGS)
 
 test-deploy: .venv/installed-dev .tools/helm/installed .tools/cluster/installed
@@ -126,6 +126,16 @@ $(BIN)/pip:
 
 .venv-kserve/installed-paddle: .venv-kserve/installed
 	.venv-kserve/bin/pip install --quiet --no-compile paddlepaddle==2.6.2 'numpy<2' setuptools
+	touch $@
+
+.venv-mcp/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile paddleocr-mcp==0.8.5
+	touch $@
+
+.venv-paddlex/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile paddlepaddle==3.2.2 'paddlex[cv,ocr,serving]==3.7.2'
 	touch $@
 
 .tools/%/installed:
