@@ -24,6 +24,14 @@ class Key:
     from_lines: Callable[[list[str]], object] | None = None
     """For a list that oarlock.yaml may leave to a file: how its lines become the value."""
     hint: Any = None
+    most_per_request: int = 0
+    """For a size, whose cost the caller must not be free to choose."""
+
+    @cached_property
+    def as_option(self) -> "Key":
+        if not (most := self.most_per_request):
+            return self
+        return replace(self, expected=f"a whole number from 1 to {most}", hint=Annotated[self.hint, Field(le=most)])
 
     @cached_property
     def adapter(self) -> TypeAdapter[Any]:
@@ -49,7 +57,11 @@ LISTED = BeforeValidator(lambda value: value if isinstance(value, list | tuple) 
 
 Fraction = Annotated[float, Field(ge=0, le=1), NUMERIC]
 Threshold = Annotated[Fraction, Key("a number from 0 to 1", per_request=True)]
-Side = Annotated[int, Field(ge=1, le=MAX_SIDE), NUMERIC, Key(f"a whole number from 1 to {MAX_SIDE}", per_request=True)]
+Pixels = Annotated[int, Field(ge=1, le=MAX_SIDE), NUMERIC]
+SIDE = Key(f"a whole number from 1 to {MAX_SIDE}", per_request=True)
+Side = Annotated[Pixels, SIDE]
+"""One that can only shrink a picture."""
+TargetSide = Annotated[Pixels, replace(SIDE, most_per_request=4096)]
 
 
 _KEYS: dict[type, Keys] = {}
@@ -67,7 +79,7 @@ def keys_of(owner: type) -> Keys:
 
 
 def per_request(keys: Keys) -> Keys:
-    return {name: key for name, key in keys.items() if key.per_request}
+    return {name: key.as_option for name, key in keys.items() if key.per_request}
 
 
 def validated(keys: Keys, values: Mapping[str, object], refusal: Refusal) -> dict[str, Any]:

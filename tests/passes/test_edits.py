@@ -77,8 +77,8 @@ def test_a_maps_levels_give_its_mask_and_its_probabilities(load):
     near = [0, 1, threshold, np.nextafter(threshold, 1), np.nextafter(threshold, 0)]
     maps = np.concatenate([near, rng.random(115)]).astype(np.float32).reshape(1, 2, 6, 10)
     levels = model.edited(edits.threshold_map).run({"x": maps, "threshold": [threshold]})["levels"]
-    assert levels.dtype == np.int16 and ((levels > 0) == (maps[:, 0] > threshold)).all()
-    np.testing.assert_allclose(edits.probability_of(levels, threshold), maps[:, 0], atol=2e-5)
+    assert levels.dtype == np.int8 and ((levels > 0) == (maps[:, 0] > threshold)).all()
+    np.testing.assert_allclose(edits.probability_of(levels, threshold), maps[:, 0], atol=0.004)
 
 
 def test_a_segmenters_scores_come_back_only_for_a_map_that_will_be_resized(load):

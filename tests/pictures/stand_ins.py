@@ -44,7 +44,7 @@ class FunctionModel:
     """A task's real edits run before and after the function."""
 
     outputs = (Input("y", (-1,)),)
-    rows_are_independent = False
+    rows_are_independent = overlaps_calls = False
 
     def __init__(self, function, inputs, listed=()):
         self._function, self._own = function, inputs
@@ -72,6 +72,9 @@ class FunctionModel:
         outputs = {f"y{index}": each for index, each in enumerate(self._function(self.tensors(call.feeds)))}
         specs = [Input(name, each.shape, each.dtype) for name, each in outputs.items()]
         return Outcome(run_edited(specs, call.feeds | outputs, self._last), 0, 0, 0, 0)
+
+    def execute_all(self, calls, *_, **__):
+        return list(map(self.execute, calls))
 
 
 def task_of(folder, files, model=None, inputs=(IMAGE,)):

@@ -27,7 +27,9 @@ def read(tmp_path_factory):
         for file in (CORPUS / "models" / name).glob("*"):
             (root / name / file.name).symlink_to(file)
     with Server(root, CORPUS / "models/ppocrv5-det", CORPUS / "models/ppocrv5-rec") as server:
-        yield lambda data, model="v5": server.http.post(f"/v1/models/{model}/image", content=data).json()["results"]
+        yield lambda data, model="v5", **options: server.http.post(
+            f"/v1/models/{model}/image", content=data, params=options
+        ).json()["results"]
 
 
 def texts(results):
@@ -42,7 +44,7 @@ def test_a_page_is_read_exactly_in_every_form(read, variant):
 
 
 def test_the_pipeline_agrees_with_paddlex(read):
-    results = read((HERE / "page.png").read_bytes())
+    results = read((HERE / "page.png").read_bytes(), max_side=960)
     assert [agrees(*pair) for pair in zip(results, EXPECTED["ocr/page.png"], strict=True)] == [True] * 3
 
 

@@ -28,7 +28,7 @@ def test_a_model_that_nothing_describes_has_no_recipe(tmp_path):
         ("detection", (300, 500), [2.249, -0.25, -1.804]),
         ("classification", (224, 224), [2.249, -0.25, -1.804]),
         ("segmentation", (300, 500), [1, -0.2, -1]),
-        ("text-detection", (288, 512), [-2.118, -0.25, 2.64]),
+        ("text-detection\nmax_side: 960", (288, 512), [-2.118, -0.25, 2.64]),
         ("text-recognition\ndictionary: [a]", (48, 320), [-1, -0.2, 1]),
     ],
 )
@@ -55,7 +55,7 @@ def test_oarlock_yaml_wins_over_the_sidecar_key_by_key(tmp_path):
 
 @pytest.mark.parametrize(
     ("config", "shape"),
-    [("max_side: 128", (64, 128)), ("min_side: 576", (576, 960)), ("width: 64\nheight: 96", (96, 64))],
+    [("max_side: 128", (64, 128)), ("min_side: 576\nmax_side: 960", (576, 960)), ("width: 64\nheight: 96", (96, 64))],
 )
 def test_a_text_detectors_size_can_be_overridden(tmp_path, config, shape):
     assert tensor(tmp_path, {"inference.yml": CASES["text-limit"].sidecar(), "oarlock.yaml": config}).shape[2:] == shape
@@ -110,7 +110,13 @@ def test_a_picture_goes_as_bytes_wherever_the_model_gets_the_same_floats(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "saved", ["a\n\u3000\n\u2028\n#\n", "\ufeffa\r\n\u3000\r\n\u2028\r\n#", "a\r\u3000\r\u2028\r#\r\r"]
+    "saved",
+    [
+        "a \n\u3000 \n\u2028\t\n #  \n",
+        "a\n\u3000\n\u2028\n#\n",
+        "\ufeffa\r\n\u3000\r\n\u2028\r\n#",
+        "a\r\u3000\r\u2028\r#\r\r",
+    ],
 )
 def test_a_dictionary_reads_the_same_however_it_was_saved(tmp_path, saved):
     assert task_of(tmp_path, {**RECOGNIZER, "keys.txt": saved}).dictionary == ("a", "\u3000", "\u2028", "#")

@@ -9,7 +9,7 @@ from oarlock import ModelError
 from oarlock_service import opening
 from oarlock_service.cli import app
 from oarlock_service.core.sources import Source
-from oarlock_service.pictures.tasks.text_recognition import check_dictionary
+from oarlock_service.pictures.tasks.text_recognition import fitted
 from oarlock_service.settings import Settings
 from tests.support.server import ROOT, Server
 
@@ -49,10 +49,12 @@ def test_a_side_car_that_cannot_be_followed_leaves_tensors_working_whatever_the_
     assert "Shear" in opened(models / "sheared").why_no_pictures
 
 
-def test_an_empty_first_line_is_refused_only_where_it_could_be_one_too_many():
-    check_dictionary(["", "a"], 4)
-    with pytest.raises(ModelError, match="no character"):
-        check_dictionary(["", "a"], 3)
+def test_the_number_of_classes_tells_a_stray_empty_line_from_a_trimmed_space():
+    assert fitted(("", "a"), 4) == ("", "a")
+    assert fitted(("a", "", "b", "", "c"), 5) == ("a", "b", "c")
+    for dictionary, line in [(("", "a", "b"), 1), (("a", "", "b"), 2)]:
+        with pytest.raises(ModelError, match=f"line {line} of the dictionary is empty"):
+            fitted(dictionary, 4)
 
 
 def test_keys_of_another_task_get_a_warning(models, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from oarlock.errors import ModelError
-from oarlock_service.pictures.outlines import reading_order
+from oarlock_service.pictures.text.order import reading_order
 from oarlock_service.pipelines.ocr import read_page
 from tests.pictures.agreement.cases import darkness
 from tests.pictures.stand_ins import IMAGE, WITH_SIZES, Input, in_request, results_of, task_of
@@ -174,12 +174,13 @@ def starts_black(image):
 def read_bars(folder, pixels, labels=None, classifier=None):
     def spell(feeds):
         blue, _, red = feeds["image"][0].mean(axis=(1, 2))
-        return spelling(4, 3 if not starts_black(feeds["image"]) else 1 if red > blue else 2)
+        return spelling(5, 1 if red > blue else 2) if starts_black(feeds["image"]) else [spelling(5, 3)[0] * 0.7]
 
     detector = task_of(folder / "detector", {"oarlock.yaml": "task: text-detection"}, darkness)
     config = f"task: classification\nwidth: 256\nheight: 256\nmean: 0.5\nstd: 0.5\nlabels: {labels}"
-    orientation = labels and task_of(folder / "orientation", {"oarlock.yaml": config}, classifier)
-    return in_request(read_page, pixels, detector, recognizer(folder / "recognizer", "R, B, '?'", spell), orientation)
+    orientation = [task_of(folder / "orientation", {"oarlock.yaml": config}, classifier)] if labels else []
+    reader = recognizer(folder / "recognizer", "R, B, '?'", spell)
+    return in_request(read_page, pixels, detector=detector, recognizer=reader, orientation=orientation)
 
 
 def test_a_line_classifier_turns_lines_and_their_order(tmp_path):

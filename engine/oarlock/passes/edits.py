@@ -21,7 +21,7 @@ from oarlock.program.graph import Block, Origin, Program
 from oarlock.program.sizes import all_of, equal, hint, select
 from oarlock.program.values import FLOAT32, INT32, INT64, Type, Value, constant
 
-_LEVELS = 32767
+_LEVELS = 127
 _UINT8 = np.dtype("uint8")
 _ROUNDING = 1e-3  # How far above 1 a probability may come out.
 
@@ -85,10 +85,10 @@ def read_characters(program: Program) -> Program:
 
 
 def threshold_map(program: Program) -> Program:
-    """Probabilities [N, C, H, W] become the first channel's "levels", int16 [N, H, W], above the input "threshold" [N].
+    """Probabilities [N, C, H, W] become the first channel's "levels", int8 [N, H, W], above the input "threshold" [N].
 
-    A level is (probability - threshold) * 32767, rounded up. So it is positive just where the probability passes the
-    threshold, and a region's mean level gives its mean probability to within 2e-5, in half of the bytes.
+    A level is (probability - threshold) * 127, rounded up. So it is positive just where the probability passes the
+    threshold, and a region's mean level gives its mean probability to within 0.004, in a quarter of the bytes.
     """
     builder = _builder("the map's threshold")
     threshold = builder.input("threshold", FLOAT32, [-1])
@@ -100,7 +100,7 @@ def threshold_map(program: Program) -> Program:
         Unary("affine", _LEVELS),
         Unary("clip", -_LEVELS, _LEVELS),
         Unary("ceil"),
-        Cast(np.dtype("int16")),
+        Cast(np.dtype("int8")),
     ):
         x = builder.emit(operator, x)
     return _giving(program, builder, levels=builder.emit(Squeeze((1,)), x))

@@ -1,5 +1,6 @@
 """`oarlock check`."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -54,7 +55,7 @@ def _check(source: "Source", settings: "Settings") -> bool:
         neighbours = Neighbours(source, settings)  # as the server would, with its settings and engine
         neighbours.close()
         if isinstance(neighbours.main, ServedPipeline):
-            print(f"{folder} is a pipeline of {', '.join(neighbours.main.members.values())}.")
+            print(f"{folder} is a pipeline of {', '.join(chain(*neighbours.main.members.values()))}.")
             return True
         backend = select_backend(settings.device, settings.precision or read_config(folder).precision or "fp32")
         is_reference, is_exact = backend.name == "reference", backend.precision == "fp32"

@@ -1,4 +1,4 @@
-"""The two kinds of work that a worker does, and the queue of them."""
+"""The kinds of work that a worker does, and the queue of them."""
 
 import asyncio
 import threading
@@ -66,8 +66,17 @@ class ModelRun(Job):
         )
 
 
+@dataclass(eq=False)
+class ModelRuns(Job):
+    """One request's runs of one model. A GPU takes them all with one wait."""
+
+    servable: ServedModel
+    calls: list[Call]
+    reserve: Callable[[int], None]
+
+
 class FairQueue:
-    """Each servable has a line of runs and a line of host work.
+    """Each servable has a line for each kind of job.
 
     The lines take turns, so a flood for one model costs the others one job each.
     """

@@ -5,7 +5,7 @@ import random
 import re
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
@@ -13,7 +13,7 @@ from typing import Any, Protocol, Self, TypeVar
 from oarlock.model import DeadlineError
 from oarlock_service.core import metrics
 from oarlock_service.core.budget import OUTPUT_SHARE, Budget, Claim
-from oarlock_service.core.jobs import HostWork, Job, ModelRun, Tensors
+from oarlock_service.core.jobs import HostWork, Job, ModelRun, ModelRuns, Tensors
 from oarlock_service.core.scheduler import Scheduler
 from oarlock_service.core.servable import Servable, ServedModel
 from oarlock_service.core.stopwatch import QUEUE, Stopwatch
@@ -161,6 +161,18 @@ class Request:
                 until.enter_context(self.hold(nbytes))
 
         outputs: Tensors = await self._do(ModelRun(model.name, self.stopwatch, model, inputs, call, reserve))
+        return outputs
+
+    async def run_all(self, model: ServedModel, inputs: Sequence[Tensors], until: ExitStack) -> list[Tensors]:
+        """What `run` gives for each, as one job. On a GPU that costs one wait."""
+        if len(inputs) == 1:  # It may join a batch.
+            return [await self.run(model, inputs[0], until)]
+        with self.stage("infer_shape"):
+            calls = [model.model.prepare(each) for each in inputs]
+        self.memory.require_room(max(call.host_bytes for call in calls) + sum(call.output_bytes for call in calls))
+        self._input_bytes = self._input_bytes or sum(tensor.nbytes for each in inputs for tensor in each.values())
+        job = ModelRuns(model.name, self.stopwatch, model, calls, lambda nbytes: until.enter_context(self.hold(nbytes)))
+        outputs: list[Tensors] = await self._do(job)
         return outputs
 
     def keep_output(self, nbytes: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.model import POOL, Call, Cancellation, Outcome
 from oarlock_service.core import metrics
-from oarlock_service.core.jobs import FairQueue, HostWork, Job, ModelRun, Tensors
+from oarlock_service.core.jobs import FairQueue, HostWork, Job, ModelRun, ModelRuns, Tensors
 from oarlock_service.errors import forget_frames
 
 
@@ -56,6 +56,8 @@ class Scheduler:
             if isinstance(job, HostWork):
                 with job.stopwatch.stage(job.stage):
                     answer = job.function()
+            elif isinstance(job, ModelRuns):
+                answer = self._execute_all(job)
             else:
                 assert isinstance(job, ModelRun)
                 answer = self._execute([job], job.call, job.cancellation).outputs
@@ -102,6 +104,20 @@ class Scheduler:
         _on_loop(runs[0], partial(served.statistics.add_run, size, outcome.transfer_seconds, outcome.compute_seconds))
         metrics.count_run(served.name, len(runs), outcome)
         return outcome
+
+    def _execute_all(self, job: ModelRuns) -> list[Tensors]:
+        served = job.servable
+        with job.stopwatch.stage("compute"):
+            job.reserve(sum(call.output_bytes for call in job.calls))
+            outcomes = served.model.execute_all(
+                job.calls, None, self._max_loop_steps, cancellation=job.cancellation, reserve=job.reserve
+            )
+        for outcome in outcomes:
+            seconds = outcome.transfer_seconds, outcome.compute_seconds
+            job.stopwatch.add_run(*seconds)
+            _on_loop(job, partial(served.statistics.add_run, 1, *seconds))
+            metrics.count_run(served.name, 1, outcome)
+        return [outcome.outputs for outcome in outcomes]
 
 
 def _on_loop(job: Job, callback: Callable[[], None]) -> None:

@@ -40,6 +40,9 @@ class Placement:
     def to_picture(self, points: Array) -> Array:
         return np.asarray((points - np.array(self.offset)) / self.scale)
 
+    def to_canvas(self, points: Array) -> Array:
+        return np.asarray(points * np.array(self.scale) + self.offset)
+
     @property
     def extent(self) -> tuple[int, int]:
         """The picture's size on the canvas."""

@@ -8,7 +8,7 @@ from oarlock.model import CONFIG_FILE
 from oarlock_service.core.request import Request
 from oarlock_service.core.servable import Find, Servable, ServedModel
 from oarlock_service.errors import quote
-from oarlock_service.keys import Keys, keys_of, per_request, refuse_unknown
+from oarlock_service.keys import Keys, keys_of, per_request, refuse_unknown, validated
 from oarlock_service.pictures.files import Bytes, open_file
 from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.tasks.task import Task
@@ -44,7 +44,7 @@ class PictureModel(ServedModel, PictureServable):
         return per_request(keys_of(type(self.require_task())))
 
     def reader(self, find: Find, options: Mapping[str, object]) -> Reader:
-        return self.require_task().with_keys(options, InputError).read
+        return self.require_task().with_keys(validated(self.options, options, InputError), InputError).read
 
     def require_task(self) -> Task:
         if self.task is None:

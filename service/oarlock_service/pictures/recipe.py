@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from oarlock import ModelError
 from oarlock.model import TensorSpec, edits
 from oarlock_service.core.jobs import Tensors
-from oarlock_service.keys import LISTED, LOWER_CASE, Fraction, Key, Side
+from oarlock_service.keys import LISTED, LOWER_CASE, Fraction, Key, TargetSide
 from oarlock_service.pictures import steps
 from oarlock_service.pictures.findings import Array
 from oarlock_service.pictures.opencv import cv2
@@ -49,8 +49,8 @@ class Recipe:
     steps: tuple[Step, ...] = ()
     final_steps: tuple[Step, ...] = ()
 
-    width: Side = 0
-    height: Side = 0
+    width: TargetSide = 0
+    height: TargetSide = 0
     channels: Channels = "rgb"
     mean: Mean = IMAGENET_MEAN
     std: Std = IMAGENET_STD

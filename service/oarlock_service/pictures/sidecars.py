@@ -11,9 +11,19 @@ from oarlock.model import Section
 from oarlock_service.keys import MAX_SIDE
 from oarlock_service.pictures import steps
 from oarlock_service.pictures.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe
-from oarlock_service.pictures.steps import Crop, Interpolation, Pad, Resize, Step, Warp, exactly, whole, within
+from oarlock_service.pictures.steps import (
+    LONGEST_SIDE,
+    Crop,
+    Interpolation,
+    Pad,
+    Resize,
+    Step,
+    Warp,
+    exactly,
+    whole,
+    within,
+)
 
-LONGEST_SIDE = 4000  # where the file sets no limit on enlarging
 _UNNORMALISED = (1 / 255,)  # a standard deviation that leaves pixels from 0 to 255
 _INTERPOLATIONS = {
     **{name: member for member in Interpolation for name in (member.name.lower(), str(member.value))},

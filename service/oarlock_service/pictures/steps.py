@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+LONGEST_SIDE = 4000  # that a picture is enlarged to, where only its short side is given
+
 Rule = Callable[[int, int], tuple[float, float]]
 
 
@@ -114,9 +116,9 @@ def text_page(min_side: int, max_side: int) -> tuple[Step, ...]:
     """What a DB text detector needs: sides within the limits, at the nearest multiple of 32."""
 
     def rule(width: int, height: int) -> tuple[int, int]:
-        growth = max(1, min_side / min(width, height))
+        growth, longest = max(1, min_side / min(width, height)), min(max_side, max(width, height, LONGEST_SIDE))
         width, height = int(width * growth), int(height * growth)
-        shrinkage = min(1, max_side / max(width, height))
+        shrinkage = min(1, longest / max(width, height))
         width, height = int(width * shrinkage), int(height * shrinkage)
         return max(32, round(width / 32) * 32), max(32, round(height / 32) * 32)
 

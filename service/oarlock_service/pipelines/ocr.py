@@ -1,86 +1,161 @@
-"""The OCR pipeline: find the lines, cut each out upright, and read it.
+"""The OCR pipeline: find the lines, turn the page upright, and read each line.
 
 Each line runs alone. A batch would have to pad its lines to the widest, and padding changes what a line reads as.
 """
 
-import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from oarlock_service.core.request import Request
+from oarlock_service.errors import UnavailableError
+from oarlock_service.keys import Key
 from oarlock_service.pictures.findings import Array, Finding, outlined
 from oarlock_service.pictures.opencv import cv2
-from oarlock_service.pictures.outlines import reading_order, rectangle
 from oarlock_service.pictures.tasks.classification import Classification
-from oarlock_service.pictures.tasks.text_detection import Line, TextDetection
+from oarlock_service.pictures.tasks.task import in_pieces
+from oarlock_service.pictures.tasks.text_detection import TextDetection
 from oarlock_service.pictures.tasks.text_recognition import TextRecognition
+from oarlock_service.pictures.text.order import reading_order
+from oarlock_service.pictures.text.regions import Region
+from oarlock_service.pictures.text.strips import Strip
+from oarlock_service.pipelines.orientation import LineReader, ReadLine, classified_turns
 from oarlock_service.pipelines.pipeline import Pipeline, Role
 
-_BYTES_PER_CUT_PIXEL = 6  # as cut, and turned
-_UPRIGHT_COLUMN = 1.5  # a region this much higher than wide is taken for vertical text
+_BYTES_PER_CHARACTER = 160  # with its span, as Python's objects
 
 
-async def read_page(
-    request: Request,
-    pixels: Array,
-    detector: TextDetection,
-    recognizer: TextRecognition,
-    orientation: Classification | None = None,
-) -> list[Finding]:
-    """With four labels, `orientation` tells how many quarter turns the page needs; with two, which lines to flip."""
-    turns = 0
-    if orientation and len(orientation.labels) == 4:
-        turns, orientation = await _likeliest(request, orientation, pixels), None
+@dataclass(frozen=True)
+class TextLine:
+    polygon: Array
+    text: str
+    """Empty, with a score of 0, if nothing was read."""
+    score: float
+    detection_score: float
+    flipped: bool
+    """It stands upside down on the upright page."""
+    spans: tuple[tuple[float, float], ...]
+    """Where each character of the text starts and ends, as fractions of the line's length."""
+    strip: Strip
 
-    async def read_line(line: Line) -> list[tuple[Finding, Array, bool]]:
-        with request.hold(_BYTES_PER_CUT_PIXEL * math.prod(np.ptp(line.polygon, axis=0).tolist())):
-            cut = await request.work("preprocess", _cut_out, upright, line.polygon)
-            flipped = orientation is not None and await _likeliest(request, orientation, cut) == 1
-            texts = await recognizer.read(request, cut[::-1, ::-1] if flipped else cut)
-        return [(text, line.polygon, flipped) for text in texts]
-
-    with request.hold(pixels.nbytes * bool(turns)):
-        upright = await request.work("preprocess", np.rot90(pixels, turns).copy) if turns else pixels
-        lines = await detector.run(request, upright, detector.lines)
-        found = [each for texts in await request.each(read_line, lines) for each in texts]
-    direction = -1 if sum(flipped for *_, flipped in found) > len(found) / 2 else 1
-    order = await request.work("postprocess", reading_order, [direction * polygon for _, polygon, _ in found])
-    return [{**found[at][0], **outlined(_turned_back(found[at][1], turns, upright.shape))} for at in order]
+    def part(self, start: float, end: float) -> Array:
+        """The four corners of a stretch of the line, clockwise from the text's own top left."""
+        return self.strip.part(start, end).corners
 
 
+@dataclass(frozen=True)
+class PageText:
+    """Coordinates are those of the pixels that were given."""
+
+    lines: list[TextLine]
+    """All that were detected, in reading order."""
+    turns: int
+    """`np.rot90` by this makes the page upright."""
+    size: tuple[int, int]
+
+    def upright(self, points: Array) -> Array:
+        return _turned(points, self.turns, self.size)
+
+
+@dataclass(frozen=True)
+class Ocr:
+    detector: TextDetection
+    recognizer: TextRecognition
+    page_orientation: Classification | None = None
+    line_orientation: Classification | None = None
+    auto_rotate: bool = True
+    """Whether the recogniser's own confidence may turn the page and flip lines."""
+
+    @classmethod
+    def of(cls, orientation: Sequence[Classification] = (), **others: Any) -> Self:
+        """A classifier with four labels tells how many quarter turns a page needs; any other, which lines to flip."""
+        by_pages = {len(each.labels) == 4: each for each in orientation}
+        if len(by_pages) < len(orientation):
+            raise UnavailableError("of two orientation models, one must have four labels, for pages, and one two")
+        return cls(**others, page_orientation=by_pages.get(True), line_orientation=by_pages.get(False))
+
+    async def read(self, request: Request, pixels: Array) -> PageText:
+        turns = await classified_turns(request, self.page_orientation, pixels) if self.page_orientation else 0
+        with ExitStack() as held:
+            reader, regions = await self._detect(request, pixels, turns, held)
+            if self.auto_rotate and (more := await reader.page_turns([region.strip for region in regions])):
+                # The detector does best on upright lines, and a page then reads the same whichever way it came.
+                held.close()
+                turns = (turns + more) % 4
+                reader, regions = await self._detect(request, pixels, turns, held)
+            read = await reader.read([region.strip for region in regions])
+        request.keep_output(_BYTES_PER_CHARACTER * sum(len(line.reading.text) for line in read))
+        return await request.work("postprocess", _page_text, regions, read, turns, pixels)
+
+    async def recognize(self, request: Request, pixels: Array, polygons: Sequence[Array]) -> list[TextLine]:
+        """What stands within outlines that are known already."""
+        strips = await in_pieces(request, "preprocess", Strip.of, polygons)
+        read = await self._reader(request, pixels).read(strips)
+        return [_text_line(polygon, 1, line) for polygon, line in zip(polygons, read, strict=True)]
+
+    def findings(self, page: PageText) -> list[Finding]:
+        return [
+            {"text": line.text, "score": line.score, **outlined(line.polygon)}
+            for line in page.lines
+            if line.text and line.score >= self.recognizer.threshold
+        ]
+
+    def _reader(self, request: Request, pixels: Array) -> LineReader:
+        return LineReader(request, pixels, self.recognizer, self.line_orientation, self.auto_rotate)
+
+    async def _detect(
+        self, request: Request, pixels: Array, turns: int, held: ExitStack
+    ) -> tuple[LineReader, list[Region]]:
+        if turns:
+            held.enter_context(request.hold(pixels.nbytes))
+            way = cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE
+            pixels = await request.work("preprocess", cv2.rotate, pixels, way[turns - 1])
+        return self._reader(request, pixels), await self.detector.find(request, pixels)
+
+
+async def read_page(request: Request, pixels: Array, **arguments: Any) -> list[Finding]:
+    ocr = Ocr.of(**arguments)
+    return await request.work("postprocess", ocr.findings, await ocr.read(request, pixels))
+
+
+_DETECTOR_KEYS = {key: key for key in ("min_side", "max_side", "pixel_threshold", "unclip_ratio")}
 OCR = Pipeline(
     "ocr",
     read_page,
     {
-        "detector": Role(
-            TextDetection, {key: key for key in ("min_side", "max_side", "pixel_threshold", "unclip_ratio")}
-        ),
+        "detector": Role(TextDetection, _DETECTOR_KEYS | {"box_threshold": "threshold"}),
         "recognizer": Role(TextRecognition, {"threshold": "threshold"}),
-        "orientation": Role(Classification, required=False),
+        "orientation": Role(Classification, required=False, most=2),
     },
+    {"auto_rotate": Key("true or false", per_request=True, hint=bool)},
 )
 
 
-async def _likeliest(request: Request, classifier: Classification, pixels: Array) -> int:
-    classes = await classifier.read(request, pixels)
-    return classes[0]["class_id"] if classes else 0
+def _page_text(regions: list[Region], read: list[ReadLine], turns: int, pixels: Array) -> PageText:
+    size = pixels.shape[1], pixels.shape[0]
+    upright_size = size[::-1] if turns % 2 else size
+    direction = -1 if sum(line.flipped for line in read) > len(read) / 2 else 1
+    order = reading_order([direction * region.outline for region in regions], [line.reading.text for line in read])
+    lines = []
+    for region, line in ((regions[at], read[at]) for at in order):
+        edges = region.polygon, line.strip.top, line.strip.bottom
+        polygon, top, bottom = (_turned(points, -turns, upright_size) for points in edges)
+        lines.append(_text_line(polygon, region.score, replace(line, strip=Strip(top, bottom))))
+    return PageText(lines, turns, size)
 
 
-def _cut_out(pixels: Array, polygon: Array) -> Array:
-    corners, _ = rectangle(polygon)
-    width, height = (max(1, int(math.dist(corners[0], corners[end]) + 1e-3)) for end in (1, 3))
-    left, top = corners[0].round().astype(int)
-    level = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
-    cut = pixels[top : top + height, left : left + width]
-    if cut.shape[:2] != (height, width) or not np.allclose(corners - level, (left, top), rtol=0, atol=1e-3):
-        transform = cv2.getAffineTransform(corners[:3], level[:3])
-        cut = cv2.warpAffine(pixels, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    return cv2.rotate(cut, cv2.ROTATE_90_COUNTERCLOCKWISE) if height >= _UPRIGHT_COLUMN * width else cut
+def _text_line(polygon: Array, detection_score: float, line: ReadLine) -> TextLine:
+    reading = line.reading
+    return TextLine(polygon, reading.text, reading.score, detection_score, line.flipped, reading.spans, line.strip)
 
 
-def _turned_back(polygon: Array, turns: int, shape: tuple[int, ...]) -> Array:
-    height, width = shape[:2]
-    for _ in range(turns):
-        polygon = np.column_stack([height - polygon[:, 1], polygon[:, 0]])
-        height, width = width, height
-    return polygon
+def _turned(points: Array, turns: int, size: tuple[int, int]) -> Array:
+    """Where `np.rot90` takes points of a picture of this size."""
+    width, height = size
+    for _ in range(turns % 4):
+        points = np.column_stack([points[:, 1], width - points[:, 0]])
+        width, height = height, width
+    return points

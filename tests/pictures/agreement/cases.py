@@ -123,7 +123,7 @@ def text_detector(sizing, model_name="PP-OCRv5_mobile_det", **post):
 
 def recognizer(shape):
     ops = [{"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}, {"RecResizeImg": {"image_shape": shape}}]
-    lines = ("waves-100x31", "waves-701x37", "waves-2000x20", "waves-9x60")
+    lines = ("waves-100x31", "waves-701x37", "waves-9x60")
     post = {"name": "CTCLabelDecode", "character_dict": ["1", "no", "\u3000", "="]}
     return paddlex("PP-OCRv5_mobile_rec", ops, post, lines, characters)
 

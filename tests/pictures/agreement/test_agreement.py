@@ -59,6 +59,8 @@ def test_tensors_and_results_are_the_toolkits(title, tmp_path):
         return model(feeds)
 
     task = task_of(tmp_path, {case.file_name: case.sidecar()}, watched, WITH_SIZES)
+    if task.name == "text-detection" and not task.steps:  # PaddleX's limits, in place of a scale that suits the print
+        task = task.with_keys({"max_side": 4000 if task.min_side else 960}, ValueError)
     for name in case.pictures:
         results, expected = results_of(task, picture(name), case.threshold), EXPECTED[f"{title}/{name}"]
         for key, tensor in expected["tensors"].items():

@@ -42,9 +42,7 @@ def open_task(model: ServedModel, name: str, values: Mapping[str, object], refus
     for name, key in keys_of(type(task)).items():
         if key.from_lines and isinstance(file := values.get(name), str):
             values[name] = key.from_lines(_read_lines(model.source.folder, file, refusal))
-    task = task.with_keys(values, refusal)
-    task.check()
-    return task.in_program()
+    return task.with_keys(values, refusal).checked().in_program()
 
 
 def _from_sidecar(model: ServedModel, name: str) -> Task | None:

@@ -45,11 +45,12 @@ class Classification(Task):
     def geometry(self) -> Geometry:
         return shrunk(self.steps, self.max_side), self.final_steps
 
+    def likeliest(self, outputs: Tensors, placement: Placement) -> tuple[int, float]:
+        scores = _probabilities(outputs)
+        return int(scores.argmax()), float(scores.max())
+
     def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
-        first = next(iter(outputs.values()))
-        if first.ndim < 2 or first.size != first.shape[1]:
-            raise unexpected(outputs.values(), "one score for each class")
-        scores = _probabilities(first.ravel())
+        scores = _probabilities(outputs)
         ranked = np.argsort(-scores, kind="stable")[: self.top_k or None].tolist()
         return [
             {**label_of(self.labels, class_id), "score": as_score(scores[class_id])}
@@ -58,8 +59,12 @@ class Classification(Task):
         ]
 
 
-def _probabilities(scores: Array) -> Array:
-    """Along the last axis. A program that was exported without its softmax gives scores outside 0 to 1."""
+def _probabilities(outputs: Tensors) -> Array:
+    """A program that was exported without its softmax gives scores outside 0 to 1."""
+    first = next(iter(outputs.values()))
+    if first.ndim < 2 or first.size != first.shape[1]:
+        raise unexpected(outputs.values(), "one score for each class")
+    scores = first.ravel()
     if scores.min() >= 0 and scores.max() <= 1.001:
         return scores
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))

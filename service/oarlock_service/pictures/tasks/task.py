@@ -1,6 +1,7 @@
 """What every task has: a name, keys, a side-car's dialect, and a way from pixels to findings."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Self, TypeVar
@@ -16,10 +17,23 @@ from oarlock_service.pictures.recipe import Recipe
 from oarlock_service.pictures.steps import Resize, exactly
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+# The memory of the parts that go to the model as one job. On a CPU, a few short lines share the trips to the workers.
+_GROUP_BYTES, _GPU_GROUP_BYTES = 512 << 10, 128 << 20
+_ITEMS_AT_ONCE = 256
 
 Labels = Annotated[
     tuple[str, ...], Key("a list of names, or a file's name", from_lines=lambda lines: [line.strip() for line in lines])
 ]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Pixels that are cut from a picture only when their turn comes."""
+
+    size: tuple[int, int]
+    cut: Callable[[], Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +61,9 @@ class Task(Recipe):
         """What its `last_steps` may take."""
         return {}
 
-    def check(self) -> None:
+    def checked(self) -> Self:
         """At load: raise ModelError if the settings cannot suit the model."""
+        return self
 
     def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
         return sum(output.nbytes for output in outputs.values())
@@ -91,6 +106,48 @@ class Task(Recipe):
             outputs = await request.run(self.model, feeds, until=held)
             held.enter_context(request.hold(self.bytes_to_interpret(outputs, placement)))
             return await request.work("postprocess", interpret, outputs, placement)
+
+    async def run_all(
+        self, request: Request, parts: Sequence[Part], interpret: Callable[[int, Tensors, Placement], T]
+    ) -> list[T]:
+        """What `run` gives for each part. `interpret` is first told the part's number."""
+
+        def prepare(numbers: list[int]) -> list[tuple[Tensors, Placement]]:
+            return [self.inputs_for(parts[number].cut()) for number in numbers]
+
+        async def run_group(group: tuple[list[int], int]) -> list[T]:
+            numbers, nbytes = group
+            with ExitStack() as held:
+                held.enter_context(request.hold(nbytes))
+                feeds, placements = zip(*await request.work("preprocess", prepare, numbers), strict=True)
+                outputs = await request.run_all(self.model, feeds, held)
+                held.enter_context(request.hold(max(map(self.bytes_to_interpret, outputs, placements))))
+                return await request.work("postprocess", list, map(interpret, numbers, outputs, placements))
+
+        costs = await in_pieces(request, "preprocess", self._bytes_of, parts)
+        groups = _groups(costs, _GPU_GROUP_BYTES if self.model.model.overlaps_calls else _GROUP_BYTES)
+        return [answer for answers in await request.each(run_group, groups) for answer in answers]
+
+    def _bytes_of(self, part: Part) -> int:
+        return 3 * math.prod(part.size) + self.bytes_to_prepare(*part.size)
+
+
+async def in_pieces(request: Request, stage: str, function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+    """Host work on many small items, in jobs so short that other requests get their turns."""
+    answers: list[T] = []
+    for start in range(0, len(items), _ITEMS_AT_ONCE):
+        answers += await request.work(stage, list, map(function, items[start : start + _ITEMS_AT_ONCE]))
+    return answers
+
+
+def _groups(costs: list[int], limit: int) -> list[tuple[list[int], int]]:
+    """Runs of numbers whose costs stay within the limit, or that stand alone, each with its cost."""
+    groups: list[tuple[list[int], int]] = []
+    for number, cost in enumerate(costs):
+        numbers, total = groups.pop() if groups and groups[-1][1] + cost <= limit else ([], 0)
+        numbers.append(number)
+        groups.append((numbers, total + cost))
+    return groups
 
 
 def label_of(labels: tuple[str, ...], class_id: int) -> Finding:

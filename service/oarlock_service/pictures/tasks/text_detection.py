@@ -1,47 +1,40 @@
-"""Text detection by differentiable binarisation (DB): from a map of probabilities to the outlines of lines."""
+"""Text detection: the outlines of a picture's lines, at a scale at which its smallest print is legible."""
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Self, TypeVar
 
 import numpy as np
-import pyclipper  # type: ignore[import-untyped]
 from pydantic import Field
 
+from oarlock import TooLargeError
 from oarlock.model import Section, edits
 from oarlock_service.core.jobs import Tensors
-from oarlock_service.keys import NUMERIC, Key, Side, Threshold
+from oarlock_service.core.request import Request
+from oarlock_service.keys import NUMERIC, Key, Side, TargetSide, Threshold
 from oarlock_service.pictures import steps
 from oarlock_service.pictures.findings import Array, Finding, as_score, outlined, unexpected
 from oarlock_service.pictures.opencv import cv2
-from oarlock_service.pictures.outlines import reading_order, rectangle
 from oarlock_service.pictures.preparing import Placement
 from oarlock_service.pictures.recipe import Channels, without_slivers
-from oarlock_service.pictures.sidecars import (
-    LONGEST_SIDE,
-    add_steps,
-    follow_paddlex,
-    read_pair,
-    read_side,
-    unnormalised,
-)
-from oarlock_service.pictures.steps import Geometry, Resize, exactly
-from oarlock_service.pictures.tasks.task import Task
+from oarlock_service.pictures.sidecars import add_steps, follow_paddlex, read_pair, read_side, unnormalised
+from oarlock_service.pictures.steps import LONGEST_SIDE, Geometry, Resize, exactly
+from oarlock_service.pictures.tasks.task import Part, Task, in_pieces
+from oarlock_service.pictures.text import legibility
+from oarlock_service.pictures.text.order import reading_order
+from oarlock_service.pictures.text.regions import Binarisation, Region, with_large_print
+from oarlock_service.pictures.text.tiles import Tile, cut_tile, sheet_for, tiles_of
 
 T = TypeVar("T", bound="TextDetection")
 
-# In the map's pixels. The network marks only the core of a line, which is then widened.
-_THINNEST_CORE = 3
-_THINNEST_LINE = 5
-_BYTES_PER_MAP_PIXEL = 4  # masks: as found, dilated, as OpenCV copies it, and of one line
-
-
-@dataclass(frozen=True)
-class Line:
-    polygon: Array  # whole pixels of the picture; a rectangle runs clockwise from its top left corner
-    score: float
+MAX_LINES = 10_000
+_MAX_CONTOURS = 20 * MAX_LINES  # specks included
+_BYTES_PER_MAP_PIXEL = 5  # the levels, and masks: as found, dilated, as OpenCV copies it, and of one line
+_OVERVIEW_SCALE = 1 / 4
+_LARGE_PRINT = 32  # a line's height in the overview
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,16 +43,16 @@ class TextDetection(Task):
     last_steps = (edits.threshold_map,)
 
     channels: Channels = "bgr"
-    min_side: Side = 0
-    max_side: Side = 960
+    min_side: TargetSide = 0
+    max_side: Side = 0
+    """With one, the detector sees the picture once, at that size at most."""
     threshold: Threshold = 0.6
     pixel_threshold: Threshold = 0.3
     unclip_ratio: Annotated[float, Field(ge=0, le=10), NUMERIC, Key("a number from 0 to 10", per_request=True)] = 1.5
 
-    max_candidates: int = 1000
     dilate: bool = False
-    score_by_outline: bool = False  # instead of by the rectangle around it
-    curved: bool = False  # outlines of any number of corners, instead of rectangles
+    score_by_outline: bool = False
+    curved: bool = False
 
     @staticmethod
     def is_named_by(sidecar: Section) -> bool:
@@ -73,7 +66,6 @@ class TextDetection(Task):
             pixel_threshold=post.number("thresh", self.pixel_threshold, 0, 1),
             threshold=post.number("box_thresh", self.threshold, 0, 1),
             unclip_ratio=post.number("unclip_ratio", 2, 0, 10),
-            max_candidates=post.integer("max_candidates", self.max_candidates),
             dilate=post.flag("use_dilation", False),
             score_by_outline=post.choice("score_mode", ("fast", "slow")) == "slow",
             curved=post.choice("box_type", ("quad", "poly")) == "poly",
@@ -90,35 +82,69 @@ class TextDetection(Task):
     def settings_as_inputs(self, placement: Placement) -> Tensors:
         return {"threshold": np.array([self.pixel_threshold], np.float32)}
 
-    def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
-        return _BYTES_PER_MAP_PIXEL * next(iter(outputs.values())).size
+    async def read(self, request: Request, pixels: Array) -> list[Finding]:
+        return await request.work("postprocess", _findings, await self.find(request, pixels))
 
-    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
-        lines = self.lines(outputs, placement)
-        order = reading_order([line.polygon for line in lines])
-        return [{"score": as_score(lines[index].score), **outlined(lines[index].polygon)} for index in order]
+    async def find(self, request: Request, pixels: Array) -> list[Region]:
+        if self.max_side or self.steps or self.final_steps:
+            levels, placement = await self.run(request, pixels, lambda outputs, placement: (_map(outputs), placement))
+            with request.hold(_BYTES_PER_MAP_PIXEL * levels.size):
+                return await self._regions(request, levels, placement.onto(levels), has_margin=False)
 
-    def lines(self, outputs: Tensors, placement: Placement) -> list[Line]:
-        if list(outputs) != ["levels"]:
-            raise unexpected(outputs.values(), "a map of text probabilities")
-        levels = outputs["levels"][0]
-        placement = placement.onto(levels)
-        is_text: Array = (levels > 0).view(np.uint8)
-        if self.dilate:
-            is_text = cv2.dilate(is_text, np.ones((2, 2), np.uint8))
-        contours, _ = cv2.findContours(is_text, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        # Specks go before candidates are counted, or the dust on a scan would crowd out its text.
-        cores = [(contour, core) for contour in contours if (core := _core(contour, self)) is not None]
+        size = pixels.shape[1], pixels.shape[0]
+        scale = legibility.scale_for(size, await _print_size(request, pixels), self.min_side)
+        sheets = sheet_for(size, scale), sheet_for(size, scale * _OVERVIEW_SCALE)
+        with request.hold(_BYTES_PER_MAP_PIXEL * sum(math.prod(sheet.canvas) for sheet in sheets)):
+            detail, overview = await self._maps(request, pixels, sheets)
+            regions = await self._regions(request, detail, sheets[0])
+            from_afar = await self._regions(request, overview, sheets[1])
+            large = [each for each in from_afar if min(each.strip.size) * scale * _OVERVIEW_SCALE >= _LARGE_PRINT]
+            return await request.work("postprocess", with_large_print, regions, large, sheets[1])
 
-        lines = []
-        for contour, core in cores[: self.max_candidates]:
-            level = _mean_inside(levels, contour[:, 0] if self.score_by_outline and not self.curved else core)
-            score = edits.probability_of(level, self.pixel_threshold)
-            if score >= self.threshold and (outline := _widened(core, self)) is not None:
-                polygon = placement.to_picture(outline).round().clip(0, placement.picture).astype(np.int32)
-                if np.ptp(polygon, axis=0).all():
-                    lines.append(Line(polygon, score))
-        return lines
+    async def _maps(self, request: Request, pixels: Array, sheets: Sequence[Placement]) -> list[Array]:
+        maps, ground = [np.empty(sheet.canvas[::-1], np.int8) for sheet in sheets], legibility.ground_colour(pixels)
+        tiles = [(number, tile) for number, sheet in enumerate(sheets) for tile in tiles_of(*sheet.canvas)]
+
+        def paste(index: int, outputs: Tensors, _: Placement) -> None:
+            number, tile = tiles[index]
+            levels = cv2.resize(_map(outputs), tile.size, interpolation=cv2.INTER_NEAREST)
+            maps[number][tile.y.kept, tile.x.kept] = levels[tile.y.kept_within, tile.x.kept_within]
+
+        parts = [Part(tile.size, partial(cut_tile, pixels, sheets[number], tile, ground)) for number, tile in tiles]
+        await self.run_all(request, parts, paste)
+        return maps
+
+    async def _regions(
+        self, request: Request, levels: Array, placement: Placement, has_margin: bool = True
+    ) -> list[Region]:
+        rules = Binarisation(**{name: getattr(self, name) for name in Binarisation.__annotations__})
+        contours = await request.work("postprocess", rules.contours, levels)
+        if len(contours) <= _MAX_CONTOURS:
+            found = await in_pieces(
+                request, "postprocess", partial(rules.region, levels, placement, has_margin), contours
+            )
+            if len(regions := [region for region in found if region]) <= MAX_LINES:
+                return regions
+        raise TooLargeError(f"the picture has more than the limit of {MAX_LINES:,} lines of text; send it in parts")
+
+
+async def _print_size(request: Request, pixels: Array) -> float:
+    async def measure(tile: Tile) -> float:
+        with request.hold(legibility.BYTES_PER_PIXEL * math.prod(tile.size)):
+            return await request.work("preprocess", legibility.print_size, pixels[tile.y.seen, tile.x.seen])
+
+    return min(await request.each(measure, tiles_of(pixels.shape[1], pixels.shape[0])))
+
+
+def _map(outputs: Tensors) -> Array:
+    if list(outputs) != ["levels"]:
+        raise unexpected(outputs.values(), "a map of text probabilities")
+    return np.asarray(outputs["levels"][0])
+
+
+def _findings(regions: list[Region]) -> list[Finding]:
+    order = reading_order([region.outline for region in regions])
+    return [{"score": as_score(regions[at].score), **outlined(regions[at].polygon)} for at in order]
 
 
 def _text_resize(task: T, fields: Section, model_name: str) -> T:
@@ -131,43 +157,9 @@ def _text_resize(task: T, fields: Section, model_name: str) -> T:
         rule = proportional if fields.flag("keep_ratio", False) else exactly(width, height)
         return replace(add_steps(task, Resize(rule)), max_side=0)
     if "limit_side_len" in fields:
-        side, kind = (
-            read_side(fields, "limit_side_len"),
-            fields.choice("limit_type", ("min", "max", "resize_long"), "min"),
-        )
-    elif not model_name or re.fullmatch(r"PP-OCRv\d+_[a-z]+_det", model_name):
-        side, kind = read_side(fields, "resize_long", 960), "max"  # PaddleX takes it as a limit, not as a target
-    else:
-        side, kind = read_side(fields, "resize_long", 736), "min"
-    return replace(task, min_side=0 if kind == "max" else side, max_side=LONGEST_SIDE if kind == "min" else side)
-
-
-def _core(contour: Array, task: TextDetection) -> Array | None:
-    if task.curved:
-        outline = cv2.approxPolyDP(contour, 0.002 * cv2.arcLength(contour, True), True)[:, 0]
-        return outline if len(outline) >= 4 else None
-    corners, thickness = rectangle(contour)
-    return corners if thickness >= _THINNEST_CORE else None
-
-
-def _mean_inside(levels: Array, polygon: Array) -> float:
-    last = np.array(levels.shape[::-1]) - 1
-    left, top = np.floor(polygon.min(axis=0)).clip(0, last).astype(int)
-    right, bottom = np.ceil(polygon.max(axis=0)).clip(0, last).astype(int)
-    window = levels[top : bottom + 1, left : right + 1]
-    inside = np.zeros(window.shape, np.uint8)
-    cv2.fillPoly(inside, [(polygon - (left, top)).astype(np.int32)], 1)
-    return cv2.mean(window, inside)[0]
-
-
-def _widened(core: Array, task: TextDetection) -> Array | None:
-    offset = pyclipper.PyclipperOffset()
-    offset.AddPath(core.astype(np.int32).tolist(), pyclipper.JT_ROUND, pyclipper.ET_CLOSEDPOLYGON)
-    paths = offset.Execute(cv2.contourArea(core) * task.unclip_ratio / cv2.arcLength(core, True))
-    if not paths:
-        return None
-    outline = np.array(paths[0], np.int32)
-    corners, thickness = rectangle(outline)
-    if thickness < _THINNEST_LINE:
-        return None
-    return outline if task.curved else corners
+        side = read_side(fields, "limit_side_len")
+        kind = fields.choice("limit_type", ("min", "max", "resize_long"), "min")
+        return replace(task, min_side=0 if kind == "max" else side, max_side=0 if kind == "min" else side)
+    if not model_name or re.fullmatch(r"PP-OCRv\d+_[a-z]+_det", model_name):
+        return task  # Every export says `resize_long: 960`, which suited its test set and loses a page's small print.
+    return replace(task, min_side=read_side(fields, "resize_long", 736))

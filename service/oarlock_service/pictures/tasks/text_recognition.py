@@ -1,9 +1,10 @@
 """Text recognition by connectionist temporal classification (CTC): one line's pixels to its text."""
 
-import re
-import unicodedata
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice, pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from oarlock import ModelError
 from oarlock.model import CONFIG_FILE, Section, edits
 from oarlock_service.core.jobs import Tensors
-from oarlock_service.keys import Key, Side, Threshold
+from oarlock_service.core.request import Request
+from oarlock_service.keys import SIDE, Key, Pixels, TargetSide, Threshold
 from oarlock_service.pictures import steps
-from oarlock_service.pictures.findings import Finding, as_score, unexpected
+from oarlock_service.pictures.findings import Array, Finding, unexpected
 from oarlock_service.pictures.preparing import Placement
 from oarlock_service.pictures.recipe import Channels, Mean, Std, picture_input, picture_shape
 from oarlock_service.pictures.sidecars import (
@@ -21,11 +23,19 @@ from oarlock_service.pictures.sidecars import (
     read_pair,
 )
 from oarlock_service.pictures.steps import Geometry, Pad, exactly
-from oarlock_service.pictures.tasks.task import Task
+from oarlock_service.pictures.tasks.task import Part, Task, in_pieces
+from oarlock_service.pictures.text.characters import Character, Reading, joined
+from oarlock_service.pictures.text.strips import Strip
 
 _MAX_LINE_WIDTH = 3200
+_PIECE, _OVERLAP = 32, 6  # of a longer line, in multiples of its height
+_LOWEST_LINE = 6  # Fewer pixels hold no text, and would be stretched into any number of pieces.
 _BLANK = 0
-_LEFT_TO_RIGHT_RUN_OR_CHARACTER = re.compile(r"[A-Za-z\d](?:[A-Za-z\d :*.,/%+-]*[A-Za-z\d])?|.")
+
+
+def _characters_of(lines: list[str]) -> list[str]:
+    """Spaces around a character are slips. A line of them alone is left to `fitted`, unless it is the last."""
+    return [line.strip(" \t") for line in lines[:-1]] + [line.strip(" \t") or " " for line in lines[-1:]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +43,15 @@ class TextRecognition(Task):
     name = "text-recognition"
     last_steps = (edits.read_characters,)
 
-    width: Side = 320
+    width: TargetSide = 320
     """The least that a line is padded to."""
-    height: Side = 48
+    height: Annotated[Pixels, replace(SIDE, most_per_request=128)] = 48
     channels: Channels = "bgr"
     mean: Mean = (0.5,)
     std: Std = (0.5,)
-    dictionary: Annotated[tuple[str, ...], Key("a list of characters, or a file's name", from_lines=list)] = ()
+    dictionary: Annotated[
+        tuple[str, ...], Key("a list of characters, or a file's name", from_lines=_characters_of)
+    ] = ()
     threshold: Threshold = 0
 
     @staticmethod
@@ -57,47 +69,87 @@ class TextRecognition(Task):
     def sized(self, width: int, height: int) -> Self:
         return replace(self, width=width or self.width, height=height or self.height)
 
-    def check(self) -> None:
+    def checked(self) -> Self:
         if not self.dictionary:
             raise ModelError(f"{self.model.source.folder / CONFIG_FILE}: text recognition needs `dictionary: <file>`")
         if (shape := self.model.outputs[0].shape) and shape[-1] > 0:
-            check_dictionary(self.dictionary, shape[-1])
+            return replace(self, dictionary=fitted(self.dictionary, shape[-1]))
+        return self
+
+    @cached_property
+    def _widest(self) -> int:
+        return self.width if picture_shape(picture_input(self.inputs))[2] == self.width else _MAX_LINE_WIDTH
 
     def geometry(self) -> Geometry:
-        is_fixed = picture_shape(picture_input(self.inputs))[2] == self.width
-        line = steps.text_line(self.height, self.width, self.width if is_fixed else _MAX_LINE_WIDTH)
-        return [line], [Pad(exactly(self.width, self.height))]
+        return [steps.text_line(self.height, self.width, self._widest)], [Pad(exactly(self.width, self.height))]
 
-    def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
+    async def read(self, request: Request, pixels: Array) -> list[Finding]:
+        [line] = await self.read_lines(request, pixels, [Strip.whole(pixels)])
+        return [{"text": line.text, "score": line.score}] if line.text and line.score >= self.threshold else []
+
+    async def read_lines(self, request: Request, pixels: Array, strips: Sequence[Strip]) -> list[Reading]:
+        """A line that is too long for the model is read in overlapping pieces."""
+        lines = await in_pieces(request, "preprocess", partial(self._pieces, pixels), strips)
+        pieces = [piece for line in lines for piece in line]
+        read = iter(await self.run_all(request, pieces, lambda at, *answer: self._characters(pieces[at], *answer)))
+
+        def reading(number: int) -> Reading:
+            seams = [(before.end + after.start) / 2 for before, after in pairwise(lines[number])]
+            reach = (lines[number][0].end - seams[0]) * 2 / 3 if seams else 0
+            return Reading.of(joined([*islice(read, len(lines[number]))], seams, reach), strips[number].aspect)
+
+        return await in_pieces(request, "postprocess", reading, range(len(strips)))
+
+    def _pieces(self, pixels: Array, strip: Strip) -> list["_Piece"]:
+        longest = self._widest / self.height
+        if strip.aspect <= longest or strip.size[1] < _LOWEST_LINE:
+            return [_Piece(strip.size, partial(strip.cut, pixels), 0, 1)]
+        longest = min(longest, _PIECE)
+        overlap = min(_OVERLAP, longest / 2) / strip.aspect
+        count = math.ceil((1 - overlap) / (longest / strip.aspect - overlap))
+        step = (1 - overlap) / count
+        ends = [(number * step, (number + 1) * step + overlap) for number in range(count)]
+        return [_Piece((part := strip.part(*each)).size, partial(part.cut, pixels), *each) for each in ends]
+
+    def _characters(self, piece: "_Piece", outputs: Tensors, placement: Placement) -> list[Character]:
         if list(outputs) != ["classes", "scores", "class_count"]:
             raise unexpected(outputs.values(), "character scores for each step along the line")
         (best, scores, class_count), dictionary = (output[0] for output in outputs.values()), self.dictionary
-        check_dictionary(dictionary, int(class_count))
-        places = np.flatnonzero((best != _BLANK) & (np.diff(best, prepend=_BLANK) != 0))
-        text = "".join(
-            dictionary[index - 1] if index <= len(dictionary) else " " for index in best[places].tolist()
-        ).strip()
-        if not text:
-            return []
-        score = scores[places].mean()
-        return [{"text": _logical_order(text), "score": as_score(score)}] if score >= self.threshold else []
+        if class_count != len(dictionary) + 2:
+            dictionary = fitted(dictionary, int(class_count))
+        borders = np.flatnonzero(np.diff(best, prepend=-1, append=-1))
+        starts, ends = (each[best[borders[:-1]] != _BLANK] for each in (borders[:-1], borders[1:]))
+        places = ((starts + ends) / 2 / len(best) * placement.canvas[0] / placement.extent[0]).clip(max=1)
+        texts = ((index <= len(dictionary) and dictionary[index - 1]) or " " for index in best[starts].tolist())
+        places = piece.start + places * (piece.end - piece.start)
+        return list(map(Character, texts, scores[starts].tolist(), places.tolist()))
 
 
-def check_dictionary(dictionary: Sequence[str], classes: int) -> None:
-    """A recogniser's classes are the blank, the dictionary, and in most models a space."""
-    if classes - len(dictionary) not in (1, 2):
-        raise ModelError(
-            f"the dictionary has {len(dictionary)} characters, but the model has {classes} classes: "
-            f"it was trained with a dictionary of {classes - 2} or {classes - 1}"
-        )
-    # With one line too many, a dictionary looks like that of a model without a space, and every character is wrong.
-    if classes - len(dictionary) == 1 and dictionary[0] in ("", "blank", "<blank>"):
+@dataclass(frozen=True)
+class _Piece(Part):
+    start: float
+    end: float
+    """As fractions of its line's length."""
+
+
+def fitted(dictionary: tuple[str, ...], classes: int) -> tuple[str, ...]:
+    """A recogniser's classes are the blank, the dictionary, and in most models a space.
+
+    So their number tells whether an empty line is a slip, or a space that an editor has trimmed. One line too many
+    looks like the dictionary of a model without a space, and would make every later character wrong.
+    """
+    spare = classes - len(dictionary)
+    empty = [at for at, each in enumerate(dictionary) if not each]
+    if spare == 1 and empty:
+        raise ModelError(f"line {empty[0] + 1} of the dictionary is empty, which is no character: remove it")
+    if spare == 1 and dictionary[0] in ("blank", "<blank>"):
         raise ModelError(f"the dictionary starts with {dictionary[0]!r}, which is no character: leave the blank out")
-
-
-def _logical_order(text: str) -> str:
-    """The model reads from the left, also in Arabic. Numbers and Latin words within such a line keep their order."""
-    directions = [unicodedata.bidirectional(character) for character in text]
-    if directions.count("AL") + directions.count("R") <= directions.count("L"):
-        return text
-    return "".join(reversed(_LEFT_TO_RIGHT_RUN_OR_CHARACTER.findall(text)))
+    if spare in (1, 2):
+        return dictionary
+    if spare + len(empty) == 2:
+        return tuple(np.delete(np.array(dictionary, object), empty))
+    raise ModelError(
+        f"the dictionary has {len(dictionary)} characters, but the model has {classes} classes: "
+        f"it was trained with a dictionary of {classes - 2} or {classes - 1}"
+        + (f", and line {empty[0] + 1} is empty" if empty else "")
+    )

@@ -1,0 +1,8 @@
+"""The geometry of text, which needs no model.
+
+legibility   how small a picture's print is
+tiles        a picture in overlapping parts, at the detector's scale
+regions      a detector's map -> the outlines of lines
+strips       an outline -> the line's pixels, straight and upright
+order        outlines -> reading order
+"""
