@@ -19,7 +19,7 @@ COPY service service
 COPY models/shapes models/shapes
 RUN export PIP_CONSTRAINT=/source/requirements.lock \
     && pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . \
-    && pip --python /opt/oarlock install --no-cache-dir /wheel/*.whl
+    && pip --python /opt/oarlock install --no-cache-dir "$(echo /wheel/*.whl)[grpc,otel]"
 
 FROM build-cpu AS build-cuda
 # CUDA 12 runs on drivers from 525 on. CUDA 13 needs 580.
@@ -37,7 +37,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp oarlock &&
 COPY models/shapes /models/shapes
 ENV PATH=/opt/oarlock/bin:$PATH OARLOCK_HOST=0.0.0.0 XDG_CACHE_HOME=/cache PYTHONUNBUFFERED=1
 USER 10001:10001
-EXPOSE 8000
+EXPOSE 8000 8001
 # Process 1 ignores a signal for which it has no handler yet, so tini takes that place.
 ENTRYPOINT ["tini", "--", "oarlock"]
 CMD ["serve", "/models"]

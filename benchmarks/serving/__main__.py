@@ -6,14 +6,16 @@ Each check starts a server of its own on loopback. The exit status is 1 if a res
 """
 
 import sys
+from dataclasses import replace
 
 from benchmarks.harness.cases import new_parser
 from benchmarks.harness.contest import describe_machine
-from benchmarks.serving import memory, speed, stress
+from benchmarks.serving import endurance, memory, speed, stress
 from benchmarks.serving.traffic import Bench
 
 CHECKS = {
     "overhead": speed.overhead,
+    "grpc": speed.grpc_cost,
     "kserve": speed.beside_kserve,
     "shapes": memory.many_shapes,
     "soak": memory.soak,
@@ -22,7 +24,9 @@ CHECKS = {
     "overload": stress.binary_overload,
     "json": stress.json_overload,
     "sigterm": stress.sigterm,
+    "endurance": endurance.endurance,
 }
+OVER_GRPC_TOO = ("replacement", "overload", "sigterm")
 
 
 def main() -> None:
@@ -36,9 +40,11 @@ def main() -> None:
     print("| measurement | result | target |\n|---|--:|--:|")
     missed = False
     for name in args.only:
-        for row in CHECKS[name](bench):
-            print(f"| {row.what} | {row.result} | {row.target}{'' if row.met else ', MISSED'} |", flush=True)
-            missed |= not row.met
+        for over_grpc in {False, name in OVER_GRPC_TOO}:
+            for row in CHECKS[name](replace(bench, over_grpc=over_grpc)):
+                target = row.target + ("" if row.met else ", MISSED")
+                print(f"| {'gRPC: ' * over_grpc}{row.what} | {row.result} | {target} |", flush=True)
+                missed |= not row.met
     sys.exit(missed)
 
 

@@ -39,7 +39,7 @@ def many_shapes(bench: Bench) -> Iterator[Row]:
     statuses, resident = Counter[int | str](), []
     with bench.serve(bench.models / DETECTOR) as server:
         for size in sizes:
-            statuses += send_all(server.port, [picture_request(size)], clients=1)
+            statuses += send_all(bench.connector(server), [picture_request(size)], clients=1)
             server.http.get("/v2/health/live")  # by its answer, the server has let go of the request before
             resident.append(server.resident_bytes())
         what = f"{len(sizes)} shapes up to 960x960, each on a new connection"
@@ -64,9 +64,9 @@ def soak(bench: Bench) -> Iterator[Row]:
     order = np.random.default_rng(0).permutation(len(distinct))
     requests = [distinct[order[index % len(order)]] for index in range(total)]
     with bench.serve(bench.models / DETECTOR, bench.models / "ppocrv4-rec", ROOT / "models/shapes") as server:
-        send_all(server.port, [request for request in largest for _ in range(2 * clients)], clients)
+        send_all(bench.connector(server), [request for request in largest for _ in range(2 * clients)], clients)
         with sampling(server.resident_bytes) as resident:
-            statuses = send_all(server.port, requests, clients)
+            statuses = send_all(bench.connector(server), requests, clients)
     what = f"{total} requests over {min(total, len(distinct))} shapes and three models"
     tenth = max(len(resident) // 10, 1)
     yield only(what, statuses)
@@ -81,7 +81,7 @@ def replacement(bench: Bench) -> Iterator[Row]:
         folder = Path(root) / DETECTOR
         shutil.copytree(bench.models / DETECTOR, folder / "1")
         with bench.serve(folder, "--watch") as server:
-            statuses = thread.submit(send_all, server.port, traffic, clients=4)
+            statuses = thread.submit(send_all, bench.connector(server), traffic, clients=4)
             resident = []
             try:
                 for version in range(2, rounds + 2):

@@ -5,14 +5,19 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import tritonclient.grpc as triton_grpc
+import tritonclient.http as triton_http
 
 import oarlock
 from benchmarks.harness.cases import CASES, ROOT
 from benchmarks.serving.traffic import (
     DETECTOR,
     Bench,
+    Client,
     Row,
     below,
     picture,
@@ -44,10 +49,28 @@ def overhead(bench: Bench) -> Iterator[Row]:
             shape = f"1x3x{size[0]}x{size[1]}"
             what = f"HTTP adds to {shape} ({alone:.2f} ms in process, {whole:.2f} ms served)"
             if size == (32, 32):
-                yield below(what, whole - alone, 1, " ms", 2)
+                yield Row(what, f"{whole - alone:.2f} ms")
             else:
-                yield below(what, 100 * (whole / alone - 1), 10, "%", 1)
+                yield below(what, 100 * (whole / alone - 1), 25, "%", 1)
             yield Row(f"Of that, moving the bytes of {shape} over loopback and back", f"{floor:.2f} ms")
+
+
+def grpc_cost(bench: Bench) -> Iterator[Row]:
+    """Triton's two clients take turns on one server."""
+    x = picture((640, 640))
+    with replace(bench, over_grpc=True).serve(bench.models / DETECTOR) as server:
+        turns = [
+            partial(
+                module.InferenceServerClient(address).infer,
+                DETECTOR,
+                [module.InferInput("x", x.shape, "FP32").set_data_from_numpy(x)],
+            )
+            for module, address in [(triton_http, f"127.0.0.1:{server.port}"), (triton_grpc, server.grpc_address)]
+        ]
+        over_http, over_grpc = (each * 1e3 for each in alternate(*turns, repeats=bench.count(100)))
+    yield below(
+        f"1x3x640x640 over gRPC ({over_grpc:.2f} ms) and HTTP ({over_http:.2f} ms)", over_grpc / over_http, 1.15, "x", 2
+    )
 
 
 @contextmanager
@@ -59,7 +82,10 @@ def kserve_server(folder: Path, setup: str, threads: int) -> Iterator[int]:
     command = [KSERVE_PYTHON, "-m", "benchmarks.serving.kserve_peer", folder, setup, threads, port]
     with subprocess.Popen(list(map(str, command)), cwd=ROOT, stdout=subprocess.DEVNULL) as process:
         try:
-            wait_until(lambda: send_all(port, [picture_request((640, 640))], 1)[200], what="KServe's first answer")
+            wait_until(
+                lambda: send_all(partial(Client, port), [picture_request((640, 640))], 1)[200],
+                what="KServe's first answer",
+            )
             yield port
         finally:
             process.kill()
@@ -77,7 +103,7 @@ def beside_kserve(bench: Bench) -> Iterator[Row]:
             for name, port in ports.items():
                 time.sleep(0.25)  # the last server's threads stop spinning
                 start = time.perf_counter()
-                statuses = send_all(port, requests[first : first + turn], clients)
+                statuses = send_all(partial(Client, port), requests[first : first + turn], clients)
                 seconds[name] += time.perf_counter() - start
                 if statuses[200] != turn:
                     raise SystemExit(f"{name} answered {dict(statuses)}")

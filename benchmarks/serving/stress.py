@@ -37,7 +37,7 @@ def concurrent_clients(bench: Bench) -> Iterator[Row]:
     with bench.serve(bench.models / DETECTOR) as server:
 
         def answers(first: int) -> list[tuple[int | str, bytes]]:
-            with closing(Client(server.port)) as client:
+            with closing(bench.connector(server)()) as client:
                 return [client.infer(request)[:2] for request in requests[first::CLIENTS]]
 
         serial = [answer for some in map(answers, range(CLIENTS)) for answer in some]
@@ -59,7 +59,7 @@ def _liveness_ms(port: int) -> float:
 def _overload(bench: Bench, what: str, request: Request, count: int, clients: int) -> Iterator[Row]:
     with bench.serve(bench.models / DETECTOR, "--memory-limit", "1GiB") as server:
         with sampling(partial(_liveness_ms, server.port)) as probes:
-            statuses = send_all(server.port, [request] * count, clients)
+            statuses = send_all(bench.connector(server), [request] * count, clients)
         yield only(what, statuses, (200, 429, 503))
         yield below(f"{what}: peak memory", peak_mib(server), 1536, " MiB")
         yield below(f"{what}: slowest of {len(probes)} liveness probes", max(probes), 250, " ms")
@@ -84,7 +84,7 @@ def sigterm(bench: Bench) -> Iterator[Row]:
     with bench.serve(bench.models / DETECTOR) as server, ThreadPoolExecutor(CLIENTS) as threads:
 
         def until_refused() -> Counter[int | str]:
-            with closing(Client(server.port)) as client:
+            with closing(bench.connector(server)()) as client:
                 statuses = iter(lambda: client.infer(request).status, ConnectionRefusedError.__name__)
                 return Counter(itertools.islice(statuses, 1000))
 

@@ -2,6 +2,7 @@
 
 import http.client
 import itertools
+import json
 import math
 import threading
 from collections import Counter
@@ -9,12 +10,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import grpc
 import numpy as np
 
 from benchmarks.harness.cases import Size
+from oarlock_service.protocols.grpc_schema import INFERENCE_SERVICE, MESSAGES
 from tests.support.server import LENGTH_HEADER, Server, binary_head
 
 DETECTOR = "ppocrv4-det"
@@ -44,12 +48,17 @@ class Bench:
     models: Path
     threads: int
     scale: float
+    over_grpc: bool = False
 
     def count(self, full: int) -> int:
         return math.ceil(full * self.scale)
 
     def serve(self, *arguments: object) -> Server:
-        return Server(*arguments, "--threads", self.threads, "--workers", self.threads)
+        grpc_port = ["--grpc-port", 0] * self.over_grpc
+        return Server(*arguments, "--threads", self.threads, "--workers", self.threads, *grpc_port)
+
+    def connector(self, server: Server) -> Callable[[], "Client | GrpcClient"]:
+        return partial(GrpcClient, server.grpc_address) if self.over_grpc else partial(Client, server.port)
 
 
 class Request(NamedTuple):
@@ -97,7 +106,33 @@ class Client(http.client.HTTPConnection):
             return Reply(type(error).__name__)
 
 
-def send_all(port: int, requests: Iterable[Request], clients: int) -> Counter[int | str]:
+class GrpcClient:
+    """It tells outcomes as the HTTP client would."""
+
+    def __init__(self, address: str) -> None:
+        self._channel = grpc.insecure_channel(
+            address, [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        )
+        self._call = self._channel.unary_unary(f"/{INFERENCE_SERVICE}/ModelInfer")
+        self.close = self._channel.close
+
+    def infer(self, request: Request) -> Reply:
+        head, data = request.parts
+        message = MESSAGES["InferRequest"](model_name=request.model, raw_input_contents=[bytes(data)])
+        (tensor,) = json.loads(bytes(head))["inputs"]
+        message.inputs.add(name=tensor["name"], datatype=tensor["datatype"], shape=tensor["shape"])
+        try:
+            reply = MESSAGES["InferResponse"].FromString(self._call(message.SerializeToString(), timeout=300))
+        except grpc.RpcError as error:
+            if "Connection refused" in error.details():
+                return Reply(ConnectionRefusedError.__name__)
+            return Reply(503 if "try again" in error.details() else f"{error.code().name} ({error.details()[:60]})")
+        return Reply(200, b"".join(reply.raw_output_contents))
+
+
+def send_all(
+    connect: Callable[[], Client | GrpcClient], requests: Iterable[Request], clients: int
+) -> Counter[int | str]:
     """Each client sends its next request once it has its answer."""
     remaining, lock = iter(requests), threading.Lock()
 
@@ -106,7 +141,7 @@ def send_all(port: int, requests: Iterable[Request], clients: int) -> Counter[in
             return next(remaining, None)
 
     def work(_: int) -> list[int | str]:
-        with closing(Client(port)) as client:
+        with closing(connect()) as client:
             return [client.infer(request).status for request in iter(take, None)]
 
     with ThreadPoolExecutor(clients) as threads:

@@ -6,6 +6,8 @@ import gc
 import signal
 import socket
 import time
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
 from types import FrameType
 
 import uvicorn
@@ -61,15 +63,33 @@ def _configure(service: Service) -> uvicorn.Config:
     return config
 
 
+async def _start_grpc(service: Service) -> Callable[[], Awaitable[None]]:
+    """Gives the function that drains it."""
+    if not find_spec("grpc"):
+        raise OarlockError("--grpc-port needs grpcio: install Oarlock with its extra, oarlock[grpc]")
+    from oarlock_service.grpc.listener import GrpcListener
+
+    await (listener := GrpcListener(service, KEEP_ALIVE_SECONDS)).start()
+    log.info("listening for gRPC", extra=fields(address=listener.address))
+    return listener.close
+
+
 class _Server(uvicorn.Server):
     def __init__(self, service: Service, config: uvicorn.Config) -> None:
         super().__init__(config)
         self._service = service
         self._listener = Listener(service.settings.host, service.settings.port, config.ssl)
+        self._close_grpc: Callable[[], Awaitable[None]] | None = None
         self.failure: Exception | None = None
 
     async def main_loop(self) -> None:
         crowd = Crowd(self._service.settings.max_connections, self._service.settings.body_timeout)
+        if self._service.settings.grpc_port is not None:
+            try:
+                self._close_grpc = await _start_grpc(self._service)
+            except OarlockError as error:
+                self.failure = error
+                return
         self._listener.start(lambda: Connection(self.config, self.server_state, crowd))
         models = asyncio.create_task(self._keep_models())
         await super().main_loop()
@@ -99,8 +119,12 @@ class _Server(uvicorn.Server):
         if not self.failure:
             log.info("stopping", extra=fields(requests_in_flight=len(accepted)))
         while not self.force_exit and (
-            accepted & self.server_state.tasks or (self.server_state.connections and time.monotonic() < until)
+            accepted & self.server_state.tasks
+            or ((self.server_state.connections or self._close_grpc) and time.monotonic() < until)
         ):
+            await asyncio.sleep(0.02)
+        closing = asyncio.ensure_future(self._close_grpc()) if self._close_grpc else None
+        while closing and not closing.done() and not self.force_exit:  # HTTP's probes are answered meanwhile.
             await asyncio.sleep(0.02)
         await self._listener.close(_LINGER_SECONDS)
         await super().shutdown(sockets)

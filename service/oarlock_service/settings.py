@@ -92,6 +92,9 @@ class Settings:
 
     host: Annotated[str, _option(ACCESS, "The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1"
     port: Annotated[int, _option(ACCESS, "0 picks a free one.", parser=_port, metavar="NUMBER")] = DEFAULT_PORT
+    grpc_port: Annotated[
+        int | None, _option(ACCESS, "Serve gRPC too, on this port.", min=0, max=65535, metavar="NUMBER")
+    ] = None
     api_key_file: Annotated[Path | None, _file("Require the key in this file; or set OARLOCK_API_KEY.")] = None
     tls_cert: Annotated[Path | None, _file("Serve HTTPS with this PEM certificate chain.")] = None
     tls_key: Annotated[Path | None, _file("The certificate's private key, if in a file of its own.")] = None

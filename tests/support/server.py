@@ -110,6 +110,10 @@ class Server:
         """All that it has written to stdout and stderr."""
         return Path(self._output.name).read_text()
 
+    @property
+    def grpc_address(self):
+        return re.search(r'address\W+([^"]+)', self.log)[1]
+
     def wait_for_log(self, pattern, seconds=60):
         def found():
             running = self.process.poll() is None

@@ -37,6 +37,7 @@ _KSERVE_ARGUMENTS: dict[str, tuple[str, Any, dict[str, Any]]] = {
     "model_name": ("model_name", str | None, {}),
     "model_dir": ("paths", str | None, {}),
     "http_port": ("port", int | None, _PORTS),
+    "grpc_port": ("grpc_port", int | None, _PORTS),
 }
 _HIDDEN = {
     f"kserve_{name}": Annotated[kind, typer.Option(f"--{name}", hidden=True, allow_from_autoenv=False, **bounds)]

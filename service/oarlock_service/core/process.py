@@ -31,11 +31,14 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
                     yield int((root / "sys/fs/cgroup" / mount / folder / name).read_text())
 
 
-def tune_allocator() -> None:
-    """Left alone, glibc raises its mmap threshold to the largest block freed, and bodies then stay resident."""
+def tune_allocator(reuse_messages: bool) -> None:
+    """Left alone, glibc raises its mmap threshold to the largest block freed, and bodies then stay resident.
+
+    gRPC copies each message several times, and fresh pages would cost more than the copies.
+    """
     if hasattr(_LIBC, "mallopt"):
-        _LIBC.mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
-        _LIBC.mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, (12 if reuse_messages else 4) * MIB)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, (48 if reuse_messages else 8) * MIB)
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 

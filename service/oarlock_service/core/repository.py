@@ -71,10 +71,10 @@ class Repository:
     def knows(self, name: str) -> bool:
         return name in self._entries
 
-    def servables(self) -> list[Servable]:
-        """Every version that can answer, each name's newest first."""
+    def servables(self, name: str | None = None) -> list[Servable]:
+        """Every version that can answer, of one name or of all, the newest first."""
         loaded = (entry.loaded[n] for entry in self._entries.values() for n in sorted(entry.loaded, reverse=True))
-        return [servable for servable in loaded if not self._missing_member(servable)]
+        return [servable for servable in loaded if name in (None, servable.name) and not self._missing_member(servable)]
 
     def get(self, name: str, version: str | None = None) -> Servable:
         """A loaded model, by default in its newest version. Whoever keeps it across an `await` must pin it."""

@@ -1,11 +1,12 @@
 """One call, from whatever transport: what it takes, and the ways in which it has work done."""
 
 import asyncio
+import logging
 import random
 import re
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
@@ -17,6 +18,7 @@ from oarlock_service.core.jobs import HostWork, Job, ModelRun, ModelRuns, Tensor
 from oarlock_service.core.scheduler import Scheduler
 from oarlock_service.core.servable import Servable, ServedModel
 from oarlock_service.core.stopwatch import QUEUE, Stopwatch
+from oarlock_service.core.tracing import Report
 from oarlock_service.errors import DisconnectedError, QueueFullError, forget_frames, quote, status_of
 from oarlock_service.logs import fields, log
 from oarlock_service.settings import Settings
@@ -46,6 +48,7 @@ class Core:
         """For processes that read files. A few slow PDFs leave room for the next."""
         self.parser = asyncio.Semaphore(1)
         """For work that holds the GIL, where more threads would only take it from the event loop more often."""
+        self.report_spans: Report | None = None
         self.admitted: defaultdict[str, set[Request]] = defaultdict(set)
 
     def queue_depth(self, name: str) -> int:
@@ -58,8 +61,9 @@ class Request:
     Its methods belong on the event loop. Only `hold`, `memory` and `stage` are for workers too.
     """
 
-    def __init__(self, core: Core, given_id: str = "") -> None:
-        self.core, self.limits = core, core.limits
+    def __init__(self, core: Core, headers: Mapping[str, str] | None = None) -> None:
+        self.core, self.limits, self._headers = core, core.limits, headers or {}
+        given_id = self._headers.get("x-request-id", "")
         self.id = given_id if _PLAIN_ID.fullmatch(given_id) else f"{random.getrandbits(64):016x}"
         self.memory = Claim(core.budget)
         self.hold = self.memory.hold
@@ -247,14 +251,18 @@ class Request:
         forget_frames(error)
         return status, message.encode(errors="backslashreplace").decode()  # a file name may hold surrogates
 
-    def record(self, status: int) -> float:
-        """Count it, and give the seconds that it has taken."""
+    def record(self, status: int, problem: str = "", **route: str) -> None:
+        """In the metrics, the statistics, the trace and the log."""
         seconds, stages = time.monotonic() - self.stopwatch.started, self.stopwatch.stages
         status = self.counts_as or status
         if self._label is not None:
             metrics.count_request(self._label, status, seconds, stages, self._input_bytes)
+            if self.core.report_spans:
+                self.core.report_spans(self._headers, self.stopwatch, self._label, status, self.id)
         if servable := self._servable:
             servable.statistics.add_request(status == 200, seconds, stages)
             if status == 200 and not isinstance(servable, ServedModel):  # A pipeline's runs count as one of its own.
                 servable.statistics.add_run(1, stages.get("transfer", 0), stages.get("compute", 0))
-        return seconds
+        if log.isEnabledFor(level := logging.INFO if problem else logging.DEBUG):
+            outcome = {"request_id": self.id, "ms": round(seconds * 1000, 2)} | ({"error": problem} if problem else {})
+            log.log(level, "request", extra=fields(status=status, **route, **outcome))

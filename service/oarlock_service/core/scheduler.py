@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, cast
@@ -13,6 +13,7 @@ import numpy as np
 from oarlock.model import POOL, Call, Cancellation, Outcome
 from oarlock_service.core import metrics
 from oarlock_service.core.jobs import FairQueue, HostWork, Job, ModelRun, ModelRuns, Tensors
+from oarlock_service.core.servable import ServedModel
 from oarlock_service.errors import forget_frames
 
 
@@ -92,32 +93,34 @@ class Scheduler:
             for run in runs:
                 run.reserve(nbytes * run.rows // rows if rows else nbytes)
 
+        started = time.monotonic()
         with ExitStack() as stages:
             for run in runs:
                 stages.enter_context(run.stopwatch.stage("compute"))
             reserve(call.output_bytes)
             outcome = served.model.execute(call, None, self._max_loop_steps, cancellation=cancellation, reserve=reserve)
-        for run in runs:
-            run.stopwatch.add_run(outcome.transfer_seconds, outcome.compute_seconds)
         # A request that alone exceeds the batch size is counted as a full batch, so that callers cannot add entries.
-        size = min(rows, served.max_batch_size) or 1
-        _on_loop(runs[0], partial(served.statistics.add_run, size, outcome.transfer_seconds, outcome.compute_seconds))
-        metrics.count_run(served.name, len(runs), outcome)
+        _count(runs, served, started, outcome, min(rows, served.max_batch_size) or 1)
         return outcome
 
     def _execute_all(self, job: ModelRuns) -> list[Tensors]:
-        served = job.servable
+        served, started = job.servable, time.monotonic()
         with job.stopwatch.stage("compute"):
             job.reserve(sum(call.output_bytes for call in job.calls))
             outcomes = served.model.execute_all(
                 job.calls, None, self._max_loop_steps, cancellation=job.cancellation, reserve=job.reserve
             )
         for outcome in outcomes:
-            seconds = outcome.transfer_seconds, outcome.compute_seconds
-            job.stopwatch.add_run(*seconds)
-            _on_loop(job, partial(served.statistics.add_run, 1, *seconds))
-            metrics.count_run(served.name, 1, outcome)
+            _count([job], served, started, outcome, rows=1)
         return [outcome.outputs for outcome in outcomes]
+
+
+def _count(jobs: Sequence[Job], served: ServedModel, started: float, outcome: Outcome, rows: int) -> None:
+    seconds = outcome.transfer_seconds, outcome.compute_seconds
+    for job in jobs:
+        job.stopwatch.add_run(served.name, started, *seconds)
+    _on_loop(jobs[0], partial(served.statistics.add_run, rows, *seconds))
+    metrics.count_run(served.name, len(jobs), outcome)
 
 
 def _on_loop(job: Job, callback: Callable[[], None]) -> None:

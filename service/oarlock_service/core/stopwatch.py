@@ -18,6 +18,8 @@ class Stopwatch:
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._running: Counter[str] = Counter()
         self._transfer = self._compute = 0.0
+        self.extents: dict[str, tuple[float, float]] = {}
+        """From the first to the last moment of each stage, and of each model's runs."""
         self._lock = threading.Lock()
 
     @property
@@ -38,8 +40,9 @@ class Stopwatch:
         finally:
             self._change(name, -1)
 
-    def add_run(self, transfer_seconds: float, compute_seconds: float) -> None:
+    def add_run(self, model: str, started: float, transfer_seconds: float, compute_seconds: float) -> None:
         with self._lock:
+            self._extend(f"model {model}", started, time.monotonic())
             self._transfer += transfer_seconds
             self._compute += compute_seconds
 
@@ -51,5 +54,9 @@ class Stopwatch:
             sharing = busy or +self._running
             for stage, count in sharing.items():
                 self._seconds[stage] += (now - self._last) * count / sum(sharing.values())
+                self._extend(stage, self._last, now)
             self._last = now
             self._running[name] += step
+
+    def _extend(self, name: str, first: float, last: float) -> None:
+        self.extents[name] = min(self.extents.get(name, (first,))[0], first), last

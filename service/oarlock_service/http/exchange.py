@@ -26,7 +26,7 @@ class Exchange:
     def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
         self.service = service
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        self.request = Request(service.core, self.headers.get("x-request-id", ""))
+        self.request = Request(service.core, self.headers)
         self.body = Body(self.request, self.headers, receive)
 
     @staticmethod

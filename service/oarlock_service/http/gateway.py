@@ -1,15 +1,13 @@
 """What happens around every route: the key, the request's life, errors, the reply's headers and the log."""
 
-import logging
 import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oarlock_service.errors import DisconnectedError
-from oarlock_service.http.access import authorize
+from oarlock_service.http.access import needs_key
 from oarlock_service.http.exchange import Exchange
 from oarlock_service.http.refusals import refusal
-from oarlock_service.logs import fields, log
 from oarlock_service.service import Service
 
 
@@ -24,8 +22,8 @@ class Gateway:
         reply = _Reply(exchange, scope, send)
         with exchange.request as request:
             try:
-                if self._service.api_key:
-                    authorize(self._service.api_key, scope["method"], scope["path"], exchange.headers)
+                if needs_key(scope["method"], scope["path"]):
+                    self._service.authorize(exchange.headers)
                 async with request.cancellable():
                     await self._app(scope, exchange.body.receive, reply.send)
             except Exception as error:
@@ -66,12 +64,7 @@ class _Reply:
             self.record(self.status)
 
     def record(self, status: int) -> None:
-        seconds = self._request.record(status)
-        level = logging.INFO if self.problem else logging.DEBUG
-        if log.isEnabledFor(level):
-            route = {"method": self._scope["method"], "path": self._scope["path"][:200], "request_id": self._request.id}
-            outcome = {"error": self.problem} if self.problem else {}
-            log.log(level, "request", extra=fields(status=status, **route, ms=round(seconds * 1000, 2), **outcome))
+        self._request.record(status, self.problem, method=self._scope["method"], path=self._scope["path"][:200])
 
     def _headers(self) -> list[tuple[bytes, bytes]]:
         stopwatch, body = self._request.stopwatch, self._exchange.body

@@ -81,7 +81,10 @@ def _read(panel: str, text: str) -> Any:
 @dataclass(frozen=True)
 class LoadTestOptions:
     url: Annotated[
-        str | None, typer.Argument(metavar="URL", help="The server. Leave it out to only --compare earlier results.")
+        str | None,
+        typer.Argument(
+            metavar="URL", help="The server: http(s):// or grpc(s)://. Leave it out to only --compare results."
+        ),
     ] = None
 
     model: Annotated[str | None, _in(WORKLOAD, "The model's name.", metavar="NAME")] = None

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from oarlock.model import TensorSpec
+from oarlock_service.core.repository import Repository
 from oarlock_service.core.servable import Servable, ServedModel
 from oarlock_service.protocols import v2_pictures
 from oarlock_service.protocols.picture import MAX_PICTURES, task_of
@@ -54,6 +55,20 @@ def config(servable: Servable) -> Json:
         **({"dynamic_batching": {"max_queue_delay_microseconds": 0}} if servable.max_batch_size else {}),
         **({"parameters": parameters} if parameters else {}),
     }
+
+
+def statistics(repository: Repository, name: str | None = None, version: str | None = None) -> Json:
+    """Of one version, of all that have a name, or of all."""
+    asked = [repository.get(name, version)] if name else []
+    chosen = asked if asked and version else repository.servables(name)
+    return {
+        "model_stats": [{"name": each.name, "version": each.version, **each.statistics.as_json()} for each in chosen]
+    }
+
+
+def index(repository: Repository, only_ready: bool) -> list[Json]:
+    rows = (row for row in repository.index() if row.state == "READY" or not only_ready)
+    return [{"name": row.name, "version": row.version, "state": row.state, "reason": row.reason} for row in rows]
 
 
 def _tensors(servable: Servable) -> tuple[Sequence[TensorSpec], Sequence[TensorSpec]]:

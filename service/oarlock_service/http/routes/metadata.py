@@ -15,15 +15,6 @@ def _model(request: Request) -> Servable:
     return Exchange.of(request).service.repository.get(request.path_params["name"], request.path_params.get("version"))
 
 
-def _versions(request: Request, model: Servable) -> list[Servable]:
-    return [other for other in Exchange.of(request).service.repository.servables() if other.name == model.name]
-
-
-def _statistics(models: list[Servable]) -> Response:
-    entries = [{"name": model.name, "version": model.version, **model.statistics.as_json()} for model in models]
-    return json_reply({"model_stats": entries})
-
-
 @router.get("/v2")
 async def server_metadata() -> Response:
     """The server's version, and the protocol extensions that it has."""
@@ -40,21 +31,20 @@ async def model_names(request: Request) -> Response:
 @router.get("/v2/models/stats")  # before /v2/models/{name}, which would match it
 async def all_statistics(request: Request) -> Response:
     """Running totals for every loaded model, in Triton's format."""
-    return _statistics(Exchange.of(request).service.repository.servables())
+    return json_reply(metadata.statistics(Exchange.of(request).service.repository))
 
 
 @model_route(router, "GET", "/v2/models/{name}/stats")
 async def model_statistics(request: Request) -> Response:
     """Running totals for one model, in Triton's format."""
-    model = _model(request)
-    return _statistics([model] if "version" in request.path_params else _versions(request, model))
+    return json_reply(metadata.statistics(Exchange.of(request).service.repository, **request.path_params))
 
 
 @model_route(router, "GET", "/v2/models/{name}")
 async def model_metadata(request: Request) -> Response:
     """Inputs, and outputs in fetch order. -1 is an open size."""
     model = _model(request)
-    return json_reply(metadata.model(model, _versions(request, model)))
+    return json_reply(metadata.model(model, Exchange.of(request).service.repository.servables(model.name)))
 
 
 @model_route(router, "GET", "/v2/models/{name}/config")

@@ -4,11 +4,11 @@ from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
 
-from oarlock import InputError
-from oarlock_service.errors import ForbiddenError, UnsupportedError, quote
+from oarlock_service.errors import UnsupportedError
 from oarlock_service.http.exchange import Exchange
 from oarlock_service.http.openapi import json_body
 from oarlock_service.http.replies import json_reply
+from oarlock_service.protocols import metadata
 from oarlock_service.protocols.v2 import Message, validate
 
 router = APIRouter(tags=["Repository"])
@@ -28,9 +28,7 @@ async def _read(exchange: Exchange, kind: type[M]) -> M:
     return await exchange.read_json(lambda document: validate(kind, document), default=b"{}")
 
 
-async def _read_control(exchange: Exchange) -> dict[str, Any]:
-    if not exchange.service.settings.model_control:
-        raise ForbiddenError("loading and unloading are off; start the server with --model-control")
+async def _read_parameters(exchange: Exchange) -> dict[str, Any]:
     return (await _read(exchange, ControlRequest)).parameters or {}
 
 
@@ -39,17 +37,14 @@ async def index(request: Request) -> Response:
     """Every version of every model, with its state, and the reason if it is not served."""
     exchange = Exchange.of(request)
     only_ready = (await _read(exchange, IndexRequest)).ready
-    rows = [row for row in exchange.service.repository.index() if row.state == "READY" or not only_ready]
-    return json_reply([{"name": r.name, "version": r.version, "state": r.state, "reason": r.reason} for r in rows])
+    return json_reply(metadata.index(exchange.service.repository, only_ready))
 
 
 @router.post("/v2/repository/models/{name}/load", openapi_extra=json_body(ControlRequest, {}))
 async def load(request: Request, name: str) -> Response:
     """Load a model from under the server's PATHs, or load it again. Needs `--model-control`."""
     exchange = Exchange.of(request)
-    for key in await _read_control(exchange):
-        raise InputError(f"parameter {quote(key)}: Oarlock loads a model only from its folder, as it is there")
-    await exchange.service.repository.load(name)
+    await exchange.service.load(name, await _read_parameters(exchange))
     return json_reply({"name": name, "load": True})
 
 
@@ -57,9 +52,7 @@ async def load(request: Request, name: str) -> Response:
 async def unload(request: Request, name: str) -> Response:
     """Answer the model's waiting requests, then free its memory. Needs `--model-control`."""
     exchange = Exchange.of(request)
-    if (await _read_control(exchange)).get("unload_dependents"):
-        raise InputError("parameter 'unload_dependents': Oarlock does not support it; unload each model by name")
-    await exchange.service.repository.unload(name)
+    await exchange.service.unload(name, await _read_parameters(exchange))
     return json_reply({"name": name, "unload": True})
 
 

@@ -1,0 +1,1 @@
+"""The gRPC transport. It is imported only with `--grpc-port`, since grpcio is an extra."""

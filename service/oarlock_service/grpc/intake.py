@@ -1,0 +1,65 @@
+"""Reading messages within the memory budget.
+
+gRPC hands a message over only once it is whole, and reads one only when asked. So while a message is awaited, room for
+the largest one is set aside, and flow control holds back the others.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from typing import Any
+
+from oarlock import BusyError
+from oarlock_service.core.request import Core, Request
+from oarlock_service.errors import SlowClientError
+
+_LARGEST_SHARE = 1 / 16
+_LONG_WAITS_SHARE = 1 / 2
+_PLACES = 2
+_SECONDS_IN_PLACE = 0.5
+_SECONDS_FOR_SMALL = 0.05
+
+
+class Intake:
+    def __init__(self, core: Core) -> None:
+        self.largest = min(core.limits.max_body_size, int(core.budget.limit * _LARGEST_SHARE), 2**31 - 1)
+        self.closed: asyncio.Future[None] = asyncio.Future()
+        self._places = asyncio.Semaphore(_PLACES)
+        self._long_waits = asyncio.Semaphore(int(core.budget.limit * _LONG_WAITS_SHARE) // self.largest)
+
+    async def one(self, request: Request, context: Any, is_small: bool) -> bytes | None:
+        """A call's only message. One that comes slowly gives up its place, so that it stops nobody."""
+        async with AsyncExitStack() as stack:
+            # A small message comes with its call's headers, and a probe must work when memory is short.
+            async with nullcontext() if is_small else self._places:
+                with request.hold(0 if is_small else self.largest):
+                    reading = asyncio.ensure_future(context.read())
+                    stack.callback(reading.cancel)
+                    await asyncio.wait([reading], timeout=_SECONDS_FOR_SMALL if is_small else _SECONDS_IN_PLACE)
+            if not reading.done():
+                await stack.enter_async_context(self.long_wait(request))
+                await asyncio.wait([reading], timeout=(seconds := request.limits.body_timeout))
+                if not reading.done():
+                    raise SlowClientError(f"the message did not arrive within {seconds:g} s (--body-timeout)")
+        return _message(reading)
+
+    async def next_in_stream(self, context: Any) -> bytes | None:
+        """Within a `long_wait`. None at the stream's end, or the server's."""
+        reading = asyncio.ensure_future(context.read())
+        try:
+            await asyncio.wait([reading, self.closed], return_when=asyncio.FIRST_COMPLETED)
+            return _message(reading) if reading.done() else None
+        finally:
+            reading.cancel()
+
+    @asynccontextmanager
+    async def long_wait(self, request: Request) -> AsyncIterator[None]:
+        if self._long_waits.locked():
+            raise BusyError("the server has no memory for another open stream or slow message; try again shortly")
+        async with self._long_waits:
+            with request.hold(self.largest):
+                yield
+
+
+def _message(reading: asyncio.Future[Any]) -> bytes | None:
+    return data if isinstance(data := reading.result(), bytes) else None
