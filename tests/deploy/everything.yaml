@@ -16,6 +16,7 @@ extraArgs: [--max-queue, 128]
 extraEnv: [{name: HF_TOKEN, valueFrom: {secretKeyRef: {name: hub, key: token}}}]
 autoscaling: {metric: saturation}
 podLabels: {team: vision}
+grpc: {enabled: true}
 ingress: {enabled: true, className: nginx, host: oarlock.example.com, tlsSecret: certificate}
 networkPolicy: {enabled: true}
 monitoring: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}

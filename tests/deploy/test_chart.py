@@ -100,6 +100,15 @@ def test_the_start_up_probe_and_the_rollout_outlast_engine_builds(values, second
     assert probe["periodSeconds"] * probe["failureThreshold"] == seconds < deployment["spec"]["progressDeadlineSeconds"]
 
 
+def test_grpc_is_open_from_the_service_to_the_server():
+    objects = render(grpc={"enabled": True, "port": 9000}, networkPolicy={"enabled": True})
+    (server,) = pod_of(objects["Deployment"])["containers"]
+    (target,) = (each["targetPort"] for each in objects["Service"]["spec"]["ports"] if each["port"] == 9000)
+    (port,) = (each["containerPort"] for each in server["ports"] if each["name"] == target)
+    assert f"--grpc-port={port}" in server["args"]
+    assert {"port": target} in objects["NetworkPolicy"]["spec"]["ingress"][0]["ports"]
+
+
 def test_a_changed_pipeline_replaces_the_pods():
     before, after = (render(models={"pipelines": {"ocr": OCR | {"max_side": side}}}) for side in (960, 4000))
     assert yaml.safe_load(after["ConfigMap"]["data"]["ocr.yaml"]) == OCR | {"max_side": 4000}

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from tests.deploy.kubelet import API_KEY, command_and_environment, mount_config_map, start_pod
-from tests.deploy.tools import pod_of, render
+from tests.deploy.tools import free_port, pod_of, render
 from tests.pictures.conftest import colour_reader, ink_detector
 from tests.support.server import ROOT, binary_request, wait_until
 
@@ -73,6 +73,14 @@ def test_the_serving_runtime_answers_kserves_clients(tmp_path):
         assert [output["name"] for output in reply.json().get("outputs", ())] == ["output-0"], reply.text
         rows = {"instances": np.zeros((1, 3, 8, 8)).tolist()}
         assert "predictions" in httpx.post(f"{pod.url}/v1/models/signs:predict", json=rows).json()
+
+
+def test_the_server_is_ready_over_grpc_too(tmp_path):
+    from tritonclient.grpc import InferenceServerClient
+
+    (server,), port = pod_of(render(grpc={"enabled": True})["Deployment"])["containers"], free_port()
+    with start_pod(server, tmp_path, {"--grpc-port=8001": f"--grpc-port={port}"}):
+        assert InferenceServerClient(f"127.0.0.1:{port}").is_model_ready("shapes")
 
 
 def test_a_rolling_update_under_load_loses_no_request(tmp_path):

@@ -46,3 +46,11 @@ def test_nothing_outlives_the_limits_that_a_service_replaces():
     (container,) = runtime()["containers"]
     assert container["resources"] == {"limits": {"cpu": "2", "memory": "2Gi"}, "requests": {}}
     assert not [each for each in container["args"] if each.startswith(("--memory-limit", "--threads", "--workers"))]
+
+
+def test_grpc_has_a_runtime_whose_one_port_takes_the_probes_too():
+    (container,) = render(kserve={"only": True}, grpc={"enabled": True})["oarlock-grpc"]["spec"]["containers"]
+    assert [(port["name"], port["containerPort"]) for port in container["ports"]] == [("h2c", 8081)]
+    assert "--grpc-port=8081" in container["args"]
+    assert container["startupProbe"]["grpc"] == container["readinessProbe"]["grpc"] == {"port": 8081}
+    assert container["livenessProbe"]["tcpSocket"] == {"port": 8081}

@@ -93,6 +93,11 @@ service:
   port: 8000
   annotations: {}
 
+# The Open Inference Protocol over gRPC, on a second port of the Service. With `kserve`, a second runtime, NAME-grpc.
+grpc:
+  enabled: false
+  port: 8001
+
 ingress:
   enabled: false
   className: ""

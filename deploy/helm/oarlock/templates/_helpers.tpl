@@ -54,3 +54,8 @@ namespace="{{ .Release.Namespace }}",job="{{ include "oarlock.name" . }}"
 {{- define "oarlock.rolloutSeconds" -}}
 {{ add (include "oarlock.startupSeconds" .) 300 }}
 {{- end }}
+
+{{/* The Service's port for gRPC, or nothing. Under --reuse-values, older values have no `grpc`. */}}
+{{- define "oarlock.grpcPort" -}}
+{{- if (.Values.grpc).enabled }}{{ .Values.grpc.port | default 8001 }}{{ end }}
+{{- end }}

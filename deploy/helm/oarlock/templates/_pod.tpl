@@ -75,19 +75,25 @@ lifecycle:
     exec: {command: [sleep, {{ quote .Values.shutdown.delaySeconds }}]}
 {{- end }}
 
-{{/* Takes the chart's `context` and the `port`. */}}
+{{/* Takes the chart's `context`, the `port`, and whether that speaks `grpc`. */}}
 {{- define "oarlock.probes" -}}
+{{- $ready := printf "httpGet: {path: /v2/health/ready, port: %d}" .port }}
+{{- $live := printf "httpGet: {path: /v2/health/live, port: %d}" .port }}
+{{- if .grpc }}
+{{- $ready = printf "grpc: {port: %d}" .port }}
+{{- $live = printf "tcpSocket: {port: %d}" .port }}
+{{- end -}}
 startupProbe:
-  httpGet: {path: /v2/health/ready, port: {{ .port }}}
+  {{ $ready }}
   periodSeconds: 2
   timeoutSeconds: 2
   failureThreshold: {{ div (include "oarlock.startupSeconds" .context) 2 }}
 readinessProbe:
-  httpGet: {path: /v2/health/ready, port: {{ .port }}}
+  {{ $ready }}
   periodSeconds: 5
   timeoutSeconds: 3
 livenessProbe:
-  httpGet: {path: /v2/health/live, port: {{ .port }}}
+  {{ $live }}
   periodSeconds: 10
   timeoutSeconds: 5
 {{- end }}

@@ -16,6 +16,8 @@
 {{- $budget := div (mul (include "oarlock.memoryBytes" .) 2) 3 }}
 {{- $args = concat $args (list "--port=8000" (printf "--threads=%s" $cores) (printf "--memory-limit=%d" $budget)) }}
 {{- if not .Values.gpu.enabled }}{{ $args = append $args (printf "--workers=%s" $cores) }}{{ end }}
+{{- $grpc := include "oarlock.grpcPort" . }}
+{{- if $grpc }}{{ $args = append $args "--grpc-port=8001" }}{{ end }}
 {{- /* A change to a pipeline replaces the pods. */}}
 {{- $annotations := deepCopy .Values.podAnnotations }}
 {{- with $models.pipelines }}{{ $_ := set $annotations "checksum/pipelines" (toJson . | sha256sum) }}{{ end }}
@@ -67,6 +69,9 @@ spec:
         - name: oarlock
           ports:
             - {name: http, containerPort: 8000}
+            {{- if $grpc }}
+            - {name: grpc, containerPort: 8001}
+            {{- end }}
           resources: {{ include "oarlock.resources" . }}
           {{- include "oarlock.stopDelay" . | nindent 10 }}
           {{- include "oarlock.probes" (dict "context" . "port" 8000) | nindent 10 }}

@@ -10,6 +10,9 @@ spec:
     {{- include "oarlock.selector" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.service.port }}, targetPort: http}
+    {{- with include "oarlock.grpcPort" . }}
+    - {name: grpc, port: {{ . }}, targetPort: grpc, appProtocol: kubernetes.io/h2c}
+    {{- end }}
 {{- with .Values.ingress }}
 {{- if .enabled }}
 ---
@@ -48,7 +51,7 @@ spec:
       {{- include "oarlock.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: http}]
+    - ports: [{port: http}{{ if include "oarlock.grpcPort" . }}, {port: grpc}{{ end }}]
       from:
         - podSelector:
             matchLabels:

@@ -11,10 +11,17 @@ cores and memory from its cgroup, and only limits are set: Kubernetes then reque
 {{- $usual := dict "key" "nvidia.com/gpu" "operator" "Exists" "effect" "NoSchedule" }}
 {{- $tolerations := include "oarlock.tolerations" . | fromJsonArray }}
 {{- if not (or $raw (has $usual .Values.tolerations)) }}{{ $tolerations = without $tolerations $usual }}{{ end }}
+{{- /* Knative allows one port, and sends the probes there too. So gRPC has a runtime of its own. */}}
+{{- range $grpc := empty (include "oarlock.grpcPort" .) | ternary (list false) (list false true) }}
+{{- with $ }}
+---
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:
-  {{- include "oarlock.metadata" . | nindent 2 }}
+  name: {{ include "oarlock.name" . }}{{ if $grpc }}-grpc{{ end }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "oarlock.labels" . | nindent 4 }}
 spec:
   annotations:
     prometheus.kserve.io/port: "8080"
@@ -26,21 +33,28 @@ spec:
   supportedModelFormats:
     - {name: paddle, version: "2", autoSelect: false}
     - {name: paddle, version: "3", autoSelect: false}
-  protocolVersions: [v1, v2]
+  protocolVersions: [v1, v2{{ if $grpc }}, grpc-v2{{ end }}]
   {{- include "oarlock.pullSecrets" . | nindent 2 }}
   {{- include "oarlock.scheduling" (dict "context" . "tolerations" $tolerations) | nindent 2 }}
   containers:
     - name: kserve-container
       ports:
+        {{- if $grpc }}
+        - {name: h2c, containerPort: 8081, protocol: TCP}
+        {{- else }}
         - {containerPort: 8080, protocol: TCP}
+        {{- end }}
       resources: {{ toJson $resources }}
       {{- if $raw }}
       {{- include "oarlock.stopDelay" . | nindent 6 }}
       {{- end }}
-      {{- include "oarlock.probes" (dict "context" . "port" 8080) | nindent 6 }}
+      {{- include "oarlock.probes" (dict "context" . "port" (ternary 8081 8080 $grpc) "grpc" $grpc) | nindent 6 }}
       {{- /* KServe mounts the model and fills in the name. These are its spellings, which a service may give again. */}}
       {{- $args := list "--compat=kserve-paddle" "--model_dir=/mnt/models" "--model_name={{.Name}}" "--http_port=8080" }}
+      {{- if $grpc }}{{ $args = append $args "--grpc-port=8081" }}{{ end }}
       {{- include "oarlock.server" (dict "context" . "args" $args) | nindent 6 }}
   volumes:
     {{- include "oarlock.cacheVolumes" . | nindent 4 }}
+{{- end }}
+{{- end }}
 {{- end }}
