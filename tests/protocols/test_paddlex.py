@@ -44,6 +44,11 @@ def test_object_detection_goes_to_the_detector_without_masks(server):
     assert result_of(server, "/object-detection", SHAPES, threshold=1, visualize=False) == {"detectedObjects": []}
 
 
+def test_a_threshold_for_each_class(server):
+    found = result_of(server, "/object-detection", SHAPES, threshold={"0": 1, "1": 0.4})["detectedObjects"]
+    assert labels(found, "categoryId") == [1, 2]
+
+
 def test_classification(server):
     result = result_of(server, "/image-classification", RED)
     assert [(each["id"], each["name"]) for each in result["categories"]] == [(0, "red"), (2, "blue"), (1, "green")]
@@ -116,6 +121,7 @@ def test_wrong_fields_are_listed_as_json_and_other_errors_keep_their_status(serv
     assert server.http.get("/image-classification").json()["errorCode"] == 405
 
 
+@pytest.mark.slow
 def test_a_drawing_counts_against_the_budget(server):
     large = Image.new("RGB", (4200, 4200), "red")
     body = server.http.post("/image-classification", json={"image": encoded(saved(large, "JPEG"))}).json()
@@ -151,6 +157,7 @@ def test_a_route_goes_to_the_model_with_its_name_or_to_the_only_one_of_its_task(
         choose(ready=False)
 
 
+@pytest.mark.slow
 def test_the_key_guards_all_but_health():
     with Server(env={"OARLOCK_API_KEY": "secret"}) as server:
         assert server.http.get("/health").status_code == 200

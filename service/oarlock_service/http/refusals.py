@@ -8,7 +8,7 @@ from starlette.types import Scope
 
 from oarlock_service.errors import quote
 from oarlock_service.http.replies import json_reply
-from oarlock_service.protocols import paddlex
+from oarlock_service.protocols import paddlehub, paddlex
 
 ENVELOPE = "oarlock.envelope"
 """Where a route of PaddleX leaves its envelope in the scope, so that an error has the request's logId too."""
@@ -28,6 +28,8 @@ def refusal(scope: Scope, status: int, message: str, headers: Mapping[str, str] 
     if scope["path"] in _PADDLEX_PATHS:
         body = (scope.get(ENVELOPE) or paddlex.Envelope()).failure(status, message)
         return json_reply(body, body["errorCode"], headers)
+    if scope["path"].startswith("/predict/"):
+        return json_reply(*paddlehub.failure(status, message), headers)
     return json_reply({"error": message}, status, headers)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from oarlock_service.core.request import Request
 from oarlock_service.core.servable import Servable
-from oarlock_service.pictures.findings import Finding
+from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.opencv import cv2
 from oarlock_service.pictures.reading import Reader, reader_for
 from oarlock_service.protocols.paddlex.drawing import findings_jpeg
@@ -15,6 +15,7 @@ from oarlock_service.protocols.paddlex.pages import only_page
 from oarlock_service.protocols.paddlex.route import Fields, Json, Route, Score
 from oarlock_service.protocols.paddlex.run_lengths import run_length_string
 
+_UNLISTED = 0.5  # the threshold of a class that a map leaves out
 _BYTES_PER_MASK_PIXEL = 4  # decoded, cropped, by columns, and its changes
 
 
@@ -46,7 +47,15 @@ async def segment_instances(request: Request, servable: Servable, fields: Detect
 
 
 def _reader(request: Request, servable: Servable, fields: DetectionFields) -> Reader:
-    return reader_for(request, servable, {} if fields.threshold is None else {"threshold": fields.threshold})
+    if not isinstance(by_class := fields.threshold, dict):
+        return reader_for(request, servable, {} if fields.threshold is None else {"threshold": fields.threshold})
+    read = reader_for(request, servable, {"threshold": min([_UNLISTED, *by_class.values()])})
+
+    async def read_by_class(request: Request, pixels: Array) -> list[Finding]:
+        found = await read(request, pixels)
+        return [each for each in found if each["score"] >= by_class.get(each["class_id"], _UNLISTED)]
+
+    return read_by_class
 
 
 def _object(found: Finding) -> Json:
