@@ -1,14 +1,15 @@
-"""Running without a server: one model or pipeline, whose members are looked for beside its folder."""
+"""Running without a server: one model or pipeline, whose members are beside its folder or on the hub."""
 
 from oarlock import ModelError
 from oarlock.model import available_cores, read_config
 from oarlock_service.core.budget import Budget
+from oarlock_service.core.hub import download
 from oarlock_service.core.process import available_memory
 from oarlock_service.core.request import Core
 from oarlock_service.core.servable import Servable
-from oarlock_service.core.sources import Catalog, Source
+from oarlock_service.core.sources import Catalog, Source, local_folder, sources_in
 from oarlock_service.errors import NotFoundError, quote
-from oarlock_service.opening import open_servable
+from oarlock_service.opening import hub_members, open_servable
 from oarlock_service.pipelines import PIPELINES
 from oarlock_service.settings import Settings
 
@@ -33,20 +34,26 @@ class Neighbours:
 
     def __init__(self, source: Source, settings: Settings) -> None:
         self.settings = settings
+        self._home = source.home
+        local = {address: local_folder(address, source) for address in hub_members(source)}
+        downloaded = download([address for address, folder in local.items() if not folder], source.home)
+        self._folders = {address.name: folder or downloaded[address] for address, folder in local.items()}
         self.main = open_servable(source, settings)
         self._opened = {source.name: self.main}
-        # Above the version, if there is one.
-        self._root = (source.folder if source.folder.name == source.name else source.folder.parent).parent
-        self.main.check_members(self.get)
+        try:
+            self.main.check_members(self.get)
+        except BaseException:
+            self.close()
+            raise
 
     def knows(self, name: str) -> bool:
         return name in self._opened
 
     def get(self, name: str, version: str | None = None) -> Servable:
         if name not in self._opened:
-            folder = self._root / name
-            if not (versions := Catalog([str(folder)]).scan().get(name) if folder.is_dir() else None):
-                raise NotFoundError(f"{self._root} holds no model named {quote(name)}")
+            folder = self._folders.get(name, self._home / name)
+            if not (versions := sources_in(name, folder) if folder.is_dir() else None):
+                raise NotFoundError(f"{folder.parent} holds no model named {quote(name)}")
             self._opened[name] = open_servable(versions[0], self.settings)
         return self._opened[name]
 

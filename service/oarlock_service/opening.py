@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from pydantic import Field
 import oarlock
 from oarlock import ModelError
 from oarlock.model import CONFIG_FILE, Config, read_config
+from oarlock_service.core.hub import Address
 from oarlock_service.core.servable import Servable
 from oarlock_service.core.sources import Source
 from oarlock_service.errors import quote
@@ -47,7 +49,8 @@ def open_servable(source: Source, settings: Settings) -> Servable:
         load_opencv()  # Other models may never get a picture, so they leave this to their first.
     if pipeline := PIPELINES.get(serving.task):
         _warn_of_unused_keys(source, values, pipeline.name)
-        return ServedPipeline(source, pipeline, values, refusal)
+        names = {role: _served_names(values[role]) for role in pipeline.roles if role in values}
+        return ServedPipeline(source, pipeline, {**values, **names}, refusal)
 
     model = oarlock.load(
         source.folder, settings.device, precision=settings.precision, engine=settings.engine, config=config
@@ -66,6 +69,25 @@ def open_servable(source: Source, settings: Settings) -> Servable:
     if serving.max_batch_size > 1 and not served.max_batch_size:
         log.warning("%s: max_batch_size is ignored, since the outputs are not one row a request", source.name)
     return served
+
+
+@lru_cache(maxsize=1024)  # With --watch, every folder is asked twice a second.
+def hub_members(source: Source) -> list[Address]:
+    """The models that a pipeline names by an official name or an hf:// address."""
+    try:
+        values = read_config(source.folder).others
+    except ModelError:  # Opening it reports that.
+        return []
+    pipeline = PIPELINES.get(str(values.get("task")).lower())
+    members = [values.get(role) for role in pipeline.roles] if pipeline else []
+    names = [name for member in members for name in (member if isinstance(member, list) else [member])]
+    return [address for name in names if isinstance(name, str) and (address := Address.parse(name))]
+
+
+def _served_names(member: object) -> object:
+    if isinstance(member, list):
+        return list(map(_served_names, member))
+    return address.name if isinstance(member, str) and (address := Address.parse(member)) else member
 
 
 def _warn_of_unused_keys(source: Source, values: Mapping[str, object], task: str | None) -> None:

@@ -19,7 +19,7 @@ from oarlock_service.core.request import Core
 from oarlock_service.core.sources import Catalog
 from oarlock_service.core.tracing import start_tracing
 from oarlock_service.errors import ForbiddenError, UnauthorizedError, UnavailableError, quote
-from oarlock_service.opening import open_servable
+from oarlock_service.opening import hub_members, open_servable
 from oarlock_service.settings import Settings
 
 _MIN_GPU_WORKERS = 4  # they mostly wait, and one's copies overlap another's kernels
@@ -47,7 +47,7 @@ class Service:
         budget = Budget(settings.memory_limit or available_memory() * 2 // 3)
         POOL.set_limits(host=budget.limit, device=settings.gpu_memory_limit, scopes=workers)
 
-        catalog = Catalog(settings.paths or [], settings.model_name)
+        catalog = Catalog(settings.paths or [], settings.model_name, hub_members)
         self.repository = Repository(catalog, partial(open_servable, settings=settings), settings.keep_versions)
         self.core = Core(self.repository, settings, budget, workers)
         self.core.report_spans = start_tracing()

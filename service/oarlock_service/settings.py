@@ -51,7 +51,8 @@ class Settings:
         list[str] | None,
         typer.Argument(
             metavar="PATH",
-            help="A model folder, a folder of them (name/ or name/VERSION/), or hf://owner/name.",
+            help="A model folder, a folder of them (name/ or name/VERSION/), a built-in pipeline such as ocr, "
+            "an official name such as PP-OCRv5_mobile_det, or hf://owner/name.",
             show_default="the demo model",
         ),
     ] = None

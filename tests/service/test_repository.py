@@ -1,9 +1,5 @@
-import hashlib
-import json
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,6 +8,7 @@ from oarlock_service.core.sources import Catalog
 from oarlock_service.logs import log
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, assert_refused, occupy, row
+from tests.support.hub import stand_in_hub
 from tests.support.server import wait_until
 
 
@@ -201,29 +198,8 @@ def test_only_models_under_the_given_paths_can_be_loaded(watching):
 
 @pytest.fixture
 def hub(tmp_path):
-    """As much of the Hugging Face Hub as a download needs, with the one model owner/tiny. Yields the environment."""
-    content, commit = (Script(tmp_path / "origin", factor=9).folder / "model.pdmodel").read_bytes(), "a" * 40
-    digest = hashlib.sha1(content).hexdigest()
-    listing = [{"type": "file", "path": "model.pdmodel", "size": len(content), "oid": digest}]
-    info = {"id": "owner/tiny", "sha": commit, "siblings": [{"rfilename": "model.pdmodel"}]}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            listed = listing if "/tree/" in self.path else info
-            body = json.dumps(listed).encode() if self.path.startswith("/api/") else content
-            self.send_response(200 if "owner/tiny" in self.path else 404)
-            for name, value in {"Content-Length": len(body), "ETag": f'"{digest}"', "X-Repo-Commit": commit}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        yield {"HF_ENDPOINT": endpoint, "HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
-        server.shutdown()
+    with stand_in_hub({"owner/tiny": Script(tmp_path / "origin", factor=9).folder}, tmp_path / "cache") as hub:
+        yield hub.env
 
 
 @pytest.mark.slow
