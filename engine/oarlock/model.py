@@ -163,6 +163,11 @@ def load(
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
     config = config or read_config(Path(path))
+    if "task" in config.others and not is_model_folder(Path(path)):
+        raise ModelError(
+            f"{path} has a task but no program, as a pipeline does, and oarlock.load runs one program on tensors. "
+            f"For pictures, use oarlock_service.predictor.Predictor({os.fspath(path)!r})"
+        )
     engine = choose_engine(engine or config.engine)
     precision = precision or config.precision or "fp32"
     backend = select_backend(device, precision, engine)

@@ -1,1 +1,1 @@
-"""The command line and HTTP service. Its modules are private: the commands and routes are the interface."""
+"""The command line and HTTP service. The commands, the routes and `predictor` are public, and nothing else."""

@@ -20,6 +20,7 @@ from oarlock_service.core.sources import Catalog
 from oarlock_service.core.tracing import start_tracing
 from oarlock_service.errors import ForbiddenError, UnauthorizedError, UnavailableError, quote
 from oarlock_service.opening import hub_members, open_servable
+from oarlock_service.pictures.libraries import configure_picture_libraries
 from oarlock_service.settings import Settings
 
 _MIN_GPU_WORKERS = 4  # they mostly wait, and one's copies overlap another's kernels
@@ -31,6 +32,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         tune_allocator(reuse_messages=settings.grpc_port is not None)
         allow_all_descriptors()
+        configure_picture_libraries()
         # The event loop needs the GIL many times for one reply, and waits this long for it each time a parser has it.
         sys.setswitchinterval(0.0005)
 

@@ -19,12 +19,14 @@ from oarlock_service.logs import printable
 from oarlock_service.pictures.draw import draw
 from oarlock_service.pictures.files import open_file
 from oarlock_service.pictures.findings import Array, Finding
+from oarlock_service.pictures.libraries import configure_picture_libraries
 from oarlock_service.protocols import picture
 from oarlock_service.settings import Settings
 
 
 def report(path: str, files: list[Path], device: str, options: Mapping[str, object], drawings: Path | None) -> bool:
     """One file's failure does not stop the others. False if there was any."""
+    configure_picture_libraries()
     neighbours = Neighbours(only_source(path), Settings(device=device))
     return asyncio.run(_report(local_core(neighbours), neighbours.main, files, options, drawings))
 

@@ -3,43 +3,47 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any, TypeVar, get_args
 
 import psutil
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client.registry import Collector, CollectorRegistry
 
 from oarlock.model import POOL, Backend, Outcome
 from oarlock_service.core.budget import Budget
 from oarlock_service.core.repository import Repository, State
 from oarlock_service.sizes import KIB, MIB
 
-disable_created_metrics()  # type: ignore[no-untyped-call]
-
 _SECONDS = [*(float(f"{step}e{power}") for power in range(-4, 1) for step in (1, 2.5, 5)), 10, 30, 60]
 _SIZE_CLASSES = {"64KiB": 64 * KIB, "1MiB": MIB, "4MiB": 4 * MIB, "16MiB": 16 * MIB}
 
-REQUESTS = Counter("oarlock_requests", "Inference requests, by HTTP status.", ["model", "status"])
-REQUEST_SECONDS = Histogram(
+# Only a server adds these to the default registry, which in a program that uses a Predictor is that program's.
+_OWN = CollectorRegistry()
+_own_counter = partial(Counter, registry=_OWN)
+_own_gauge = partial(Gauge, registry=_OWN)
+_own_histogram = partial(Histogram, registry=_OWN)
+
+REQUESTS = _own_counter("oarlock_requests", "Inference requests, by HTTP status.", ["model", "status"])
+REQUEST_SECONDS = _own_histogram(
     "oarlock_request_seconds",
     "Successful requests, from their headers to their reply, by the size class of their input tensors.",
     ["model", "size"],
     buckets=_SECONDS,
 )
-STAGE_SECONDS = Histogram(
+STAGE_SECONDS = _own_histogram(
     "oarlock_stage_seconds", "Each stage of successful requests.", ["model", "stage"], buckets=_SECONDS
 )
-IN_FLIGHT = Gauge("oarlock_requests_in_flight", "Inference requests between their headers and their reply.")
-BATCH_SIZE = Histogram("oarlock_batch_size", "Requests in one run.", ["model"], buckets=[1, 2, 4, 8, 16, 32, 64])
-WORKERS = Gauge("oarlock_workers", "Worker threads.")
-WORKERS_BUSY = Gauge("oarlock_workers_busy", "Workers that are running a model or host work.")
-WORKER_SECONDS = Counter("oarlock_worker_busy_seconds", "Time that workers have spent on models and host work.")
-TRANSFERRED_BYTES = Counter("oarlock_transferred_bytes", "Bytes copied between host and device.", ["model"])
-OUT_OF_RANGE = Counter("oarlock_engine_fallbacks", "Requests outside the engine's range, run natively.", ["model"])
-DEVICE_SECONDS = Counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
+IN_FLIGHT = _own_gauge("oarlock_requests_in_flight", "Inference requests between their headers and their reply.")
+BATCH_SIZE = _own_histogram("oarlock_batch_size", "Requests in one run.", ["model"], buckets=[1, 2, 4, 8, 16, 32, 64])
+WORKERS = _own_gauge("oarlock_workers", "Worker threads.")
+WORKERS_BUSY = _own_gauge("oarlock_workers_busy", "Workers that are running a model or host work.")
+WORKER_SECONDS = _own_counter("oarlock_worker_busy_seconds", "Time that workers have spent on models and host work.")
+TRANSFERRED_BYTES = _own_counter("oarlock_transferred_bytes", "Bytes copied between host and device.", ["model"])
+OUT_OF_RANGE = _own_counter("oarlock_engine_fallbacks", "Requests outside the engine's range, run natively.", ["model"])
+DEVICE_SECONDS = _own_counter("oarlock_device_seconds", "GPU time, from CUDA events.", ["model"])
 CHILDREN: set[int] = set()
 """The ids of the child processes that live now."""
 
@@ -77,6 +81,8 @@ class StateCollector(Collector):
     ) -> None:
         self._repository, self._queue_depth, self._budget = repository, queue_depth, budget
         self._build = {"version": version("oarlock"), "device": backend.name}
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        REGISTRY.register(_OWN)
         REGISTRY.register(self)
 
     def collect(self) -> Iterator[Metric]:

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = ["cv2", "load_opencv"]
 
+may_use_threads = True
+
 
 @cache
 def load_opencv() -> ModuleType:
     import cv2
 
-    cv2.setNumThreads(0)  # Its own pool would fight the workers and the kernels' threads for the cores.
+    if not may_use_threads:
+        cv2.setNumThreads(0)
     return cv2
 
 

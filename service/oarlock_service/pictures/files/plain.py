@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, cast
 
 import numpy as np
-from PIL import Image, ImageFile, PngImagePlugin
+from PIL import Image, ImageFile
 
 from oarlock import OarlockError, TooLargeError
 from oarlock_service.core.request import Request
@@ -22,9 +22,6 @@ _BYTES_A_PIXEL, _BYTES_A_WEBP_PIXEL = 11, 17  # beside the result's three
 _LOSSLESS_WEBP = re.compile(b"VP8L|ALPH")
 _BMP_RUN_LENGTH = (1, 2)
 _SMALL_HEADER_BYTES = 256 * KIB
-
-Image.MAX_IMAGE_PIXELS = None  # The limit is ours, and configurable.
-PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY = 64 * KIB, 256 * KIB
 
 
 class NotPlainError(Exception):
@@ -95,7 +92,7 @@ def _opened(request: Request, data: memoryview) -> Iterator[ImageFile.ImageFile]
 def _faults_sorted() -> Iterator[None]:
     try:
         yield
-    except OverLimitError as error:
+    except (OverLimitError, Image.DecompressionBombError) as error:  # Only a Predictor keeps Pillow's own limit.
         raise TooLargeError(str(error)) from error
     except OarlockError:
         raise
