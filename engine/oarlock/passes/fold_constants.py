@@ -5,7 +5,7 @@ from oarlock.program.builder import fold
 from oarlock.program.graph import Op, Program
 from oarlock.program.sizes import hint
 
-# A result may be this many elements larger than its largest input. Beyond that, storing it is the greater cost.
+# A result may be this many elements larger than its largest input. A larger one is cheaper to compute than to store.
 _MAX_GROWTH = 1 << 20
 
 

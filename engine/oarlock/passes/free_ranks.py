@@ -1,7 +1,8 @@
 """Lets an output's rank depend on the request, as Paddle's squeeze makes it.
 
-Inside a program a squeeze has one meaning, and guards hold requests to it. At the end nothing relies on that, so a
-squeeze that only functions of one element follow is moved behind them and decided at run time.
+Inside a program a squeeze drops fixed axes, and guards refuse a request in which they are not 1. If only elementwise
+functions lie between a squeeze and an output, no op relies on its rank. It is then moved to the end, and chooses its
+axes at run time.
 """
 
 from dataclasses import replace

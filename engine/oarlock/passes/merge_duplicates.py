@@ -17,7 +17,7 @@ def merge_duplicates(program: Program) -> Program:
     def rule(rewriter: Rewriter, op: Op) -> None:
         if is_dynamic(op) or isinstance(op.operator, Update):
             return
-        # The rewriter stands for the block, and an op has the guards of all that it absorbed.
+        # Each block has its own rewriter, so ops merge only within one. Equal ops may have inherited unequal guards.
         guards = frozenset(guard.condition for guard in op.guards)
         first = seen.setdefault((rewriter, op.operator, tuple(map(_identity, op.inputs)), guards), op)
         if first is not op:

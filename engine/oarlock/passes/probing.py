@@ -1,4 +1,4 @@
-"""Cuts a program short where two correct backends may part ways, so that their answers can be compared."""
+"""Cuts a program off before any decision that rounding could change, so that two backends can be compared."""
 
 from dataclasses import replace
 

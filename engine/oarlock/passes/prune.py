@@ -34,7 +34,7 @@ def _prune_block(block: Block, results: Sequence[Value]) -> tuple[Block, Needed]
 
 
 def _prune_control(op: Op, needed: Needed) -> Op:
-    """Drop the outputs that nothing reads, unless a later step does."""
+    """Drop the outputs that nothing reads. A carried value stays if the next step reads it."""
     operator = op.operator
     live = {index for index, value in enumerate(op.outputs) if _is_needed(value, op.symbols, needed)}
     if isinstance(operator, If):

@@ -1,4 +1,4 @@
-"""The walk that most passes share: each op in turn may be replaced, seeing what became of those before it."""
+"""The walk that most passes share: a rule sees each op in order, after the changes to earlier ops."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -14,7 +14,7 @@ from oarlock.program.rules import Rules
 from oarlock.program.sizes import Expr, Shape, Size, Symbol, at_least, hint, is_declared
 from oarlock.program.values import INT64, MAX_RANK, Array, DType, Type, Value, constant
 
-# Tensors up to this many elements may be sizes, and are computed on the spot if constant.
+# A tensor of up to this many elements may hold sizes. If it is constant, it is computed as soon as it is emitted.
 _SMALL = 64
 
 

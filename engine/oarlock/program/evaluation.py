@@ -56,7 +56,7 @@ class Evaluator:
 
 
 def _calls_in(sizes: list[Size]) -> list[Applied]:
-    """Every call under the sizes. An atom is younger than its arguments, so age gives an order of evaluation."""
+    """Every call under the sizes, in the order of creation, which puts each after its arguments."""
     found: set[Applied] = set()
     pending = list(sizes)
     while pending:

@@ -20,7 +20,7 @@ Function: TypeAlias = Literal["floordiv", "min", "max", "negative", "zero", "sel
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
 FUNCTIONS: dict[Function, Callable[..., int]] = {
-    # Total, so that the guards can be evaluated on any sizes at all.
+    # Division by zero gives 0, so that guards can be evaluated on any sizes.
     "floordiv": lambda a, b: a // b if b else 0,
     "min": min,
     "max": max,

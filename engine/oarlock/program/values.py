@@ -42,7 +42,7 @@ class Type:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Assigned once: by an op, as a block's parameter or, if it has `data`, never.
+    """An op's output, a block's parameter, or a constant if it has `data`. It never changes.
 
     `contents` is an array of sizes, for a small tensor of whole numbers that InferShape can compute by itself.
     """
