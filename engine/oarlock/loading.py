@@ -17,6 +17,7 @@ from oarlock.formats import read_program
 from oarlock.formats.config import ENGINES, Config, read_config
 from oarlock.formats.refusal import refuse_unsupported
 from oarlock.passes import Pass
+from oarlock.passes.edits import SAVE_ONLY_TRANSFERS
 from oarlock.passes.pipeline import REQUIRED, PassReport, optimizations, run_passes
 from oarlock.passes.placement import placing
 from oarlock.planning.backend import Backend
@@ -57,6 +58,8 @@ def load_executor(
     # A GPU, a lower precision and another engine must each agree with FP32 on the CPU.
     is_doubted = backend.space is Space.DEVICE or backend.precision != "fp32"
     doubted = [(program, program, backend.precision)] if is_doubted and not base else []
+    if backend.space is not Space.DEVICE and backend.launchers:
+        edits = [edit for edit in edits if edit not in SAVE_ONLY_TRANSFERS]
     with blaming(folder):
         edited = run_passes(program, edits)
         may_stack = rows_are_independent(edited)

@@ -99,11 +99,13 @@ def test_a_segmenters_scores_come_back_only_for_a_map_that_will_be_resized(load)
         ("matrix_nms", {"post_threshold": 0.05, "use_gaussian": False, "gaussian_sigma": 2.0, "background_label": -1}),
     ],
 )
-def test_filtering_candidates_keeps_the_detections_above_the_threshold(load, kind, options):
+def test_filtering_candidates_keeps_the_detections_above_the_threshold(tmp_path, kind, options):
     program = ProgramBuilder()
     inputs = {"BBoxes": program.input("boxes", [-1, -1, 4]), "Scores": program.input("scores", [-1, 3, -1])}
     options |= {"score_threshold": 0.05, "nms_top_k": 60, "keep_top_k": 40, "normalized": True}
-    model = load(program, program.op(kind, inputs, "Out Index", **options)[0])
+    folder = program.save(tmp_path, program.op(kind, inputs, "Out Index", **options)[0])
+    model, on_cpu = oarlock.load(folder, "reference"), oarlock.load(folder, "cpu")
+    assert on_cpu.edited(edits.keep_candidates).inputs == on_cpu.inputs
     corners = rng.random((1, 200, 2), np.float32)
     request = {"boxes": np.concatenate([corners, corners + 0.3], 2), "scores": rng.random((1, 3, 200), np.float32) ** 6}
     (everything,), edited = model.run(request).values(), model.edited(edits.keep_candidates)

@@ -157,6 +157,10 @@ def keep_candidates(program: Program) -> Program:
     return replace(program, body=_with(replace(body, ops=ops), builder, at=body.ops.index(nms)))
 
 
+SAVE_ONLY_TRANSFERS = (keep_candidates,)
+"""Left out on a CPU, where they would only add work: its NMS kernel skips low scores faster than a filter can."""
+
+
 def _builder(step: str) -> Builder:
     builder = Builder()
     builder.origin = Origin(step)
