@@ -4,6 +4,7 @@ import http.client
 import itertools
 import json
 import math
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -124,7 +125,8 @@ class GrpcClient:
         try:
             reply = MESSAGES["InferResponse"].FromString(self._call(message.SerializeToString(), timeout=300))
         except grpc.RpcError as error:
-            if "Connection refused" in error.details():
+            # A GOAWAY names the last call that the server took, so one that it ends was refused and never began.
+            if error.code() is grpc.StatusCode.UNAVAILABLE and re.search("Connection refused|GOAWAY", error.details()):
                 return Reply(ConnectionRefusedError.__name__)
             return Reply(503 if "try again" in error.details() else f"{error.code().name} ({error.details()[:60]})")
         return Reply(200, b"".join(reply.raw_output_contents))

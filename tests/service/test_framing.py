@@ -4,18 +4,21 @@ import gzip
 import http.client
 import json
 import random
+import shutil
 import socket
+import subprocess
 import time
 from contextlib import ExitStack, suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
 
 from oarlock_service.http.buffers import AlignedBuffer
+from tests.service.pictures import sample
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, occupy, row
-from tests.support.server import binary_request, read_outputs, wait_until
+from tests.support.server import ROOT, binary_request, read_outputs, wait_until
 
 UPGRADE = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABkAAQAAP__"}
 PROBE = b"GET /v2/health/live HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -169,3 +172,26 @@ def test_a_stray_line_break_does_not_keep_a_connection_alive(tmp_path, with_the_
         with suppress(OSError):
             connection.sendall(b"\r\n")
         assert replies.next() is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", ["curl", "java"])
+@pytest.mark.parametrize("form", ["binary", "json", "picture"])
+def test_clients_that_offer_http2_get_their_own_answers(demo, tmp_path, program, form):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    path, (body, headers) = "/v2/models/shapes/infer", binary_request({"image": sample()})
+    if form == "json":
+        path, body, headers = "/v1/models/shapes:predict", json.dumps({"inputs": sample().tolist()}).encode(), {}
+    elif form == "picture":
+        path, body, headers = "/v1/models/shapes/image", (ROOT / "models/sample.png").read_bytes(), {}
+    (file := tmp_path / "body").write_bytes(body)
+    expected = demo.http.post(path, content=body, headers=headers)
+    demo.infer("shapes", {"image": np.zeros_like(sample())})  # another caller, in between
+    if program == "curl":
+        options = [f"-H{name}: {value}" for name, value in headers.items()]
+        command = ["curl", "-s", "--noproxy", "*", "--http2", "--data-binary", f"@{file}", *options, demo.url + path]
+    else:
+        command = ["java", ROOT / "tests/service/Post.java", demo.url + path, file, *chain(*headers.items())]
+    answer = subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=120).stdout
+    assert (expected.status_code, answer) == (200, expected.content)
