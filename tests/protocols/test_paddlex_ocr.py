@@ -66,6 +66,11 @@ def test_drawings(server):
     assert np.asarray(opened(page["ocrImage"]))[40:70, 440:700].min() < 60  # the text, in black
 
 
+def test_a_pdfs_size_does_not_depend_on_the_resolution_at_which_it_was_read(server):
+    pdf = saved(Image.new("L", (22, 8), 255), "PDF", resolution=7.2)  # 220 by 80 points, or 611.1 pixels at 200 dpi
+    assert post(server, pdf).json()["result"]["dataInfo"]["pages"] == [{"width": 440, "height": 160}]
+
+
 def test_every_page_of_a_pdf_is_read_and_measured_at_144_dpi(server):
     pdf = saved(BLANK, "PDF", save_all=True, append_images=[BLANK] * 10 + [two_lines()], resolution=144)
     result = post(server, pdf, fileType=0).json()["result"]

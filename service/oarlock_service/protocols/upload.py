@@ -5,6 +5,7 @@ import codecs
 import logging
 import math
 import re
+from contextlib import suppress
 from io import BytesIO
 from typing import Any, cast
 
@@ -79,6 +80,8 @@ async def as_file(request: Request, element: Bytes) -> Bytes:
 def decode_file(request: Request, text: str, name: str) -> bytes:
     """From base64, counted until the request ends."""
     request.memory.keep(len(text) * 3 // 4)
+    with suppress(ValueError):  # Plain base64 needs no copies.
+        return binascii.a2b_base64(text, strict_mode=True)
     with request.hold(_COPIES_TO_DECODE * len(text)):
         return from_base64(text, name)
 

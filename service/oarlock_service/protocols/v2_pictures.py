@@ -18,6 +18,7 @@ from oarlock_service.protocols import paddlex, picture, upload
 from oarlock_service.protocols.json_writer import whole_json
 from oarlock_service.protocols.several import each_that_fits
 from oarlock_service.protocols.tensors import BYTES
+from oarlock_service.sizes import format_size
 
 INPUT, OUTPUT = TensorSpec("input", np.dtype(BYTES), (-1, 1)), TensorSpec("output", np.dtype(BYTES), (-1, 1))
 _LENGTH = 4  # bytes before each element in the binary form
@@ -76,6 +77,8 @@ async def answer(
 
 async def _answer_as_paddlex(request: Request, servable: Servable, text: Bytes) -> paddlex.Json:
     """PaddleX's clients look for a bad request's error in the envelope. Limits and deadlines fail the whole call."""
+    if len(text) > (limit := request.limits.max_json_size):
+        raise TooLargeError(f"an element's JSON is over the limit of {format_size(limit)} (--max-json-size)")
     envelope = paddlex.Envelope()
     try:
         return await paddlex.answer(request, paddlex.route_of(servable), servable, text, envelope)

@@ -65,7 +65,7 @@ class ConfinedFile:
             await self._child.receive_pixels(pixels.data.cast("B"))
         except (ChildOutOfMemoryError, ChildOutOfTimeError) as error:
             raise TooLargeError(f"{what} is too costly to read") from error
-        return Page(pixels, drawn["dpi"], text and _text_layer(text))
+        return Page(pixels, drawn["dpi"], text and _text_layer(text), drawn["points"] and tuple(drawn["points"]))
 
     async def _with_enough_memory(self, what: str, page: Message | None) -> Message:
         for attempt, spare in list(enumerate(_SPARE_BYTES))[self._first_try :]:

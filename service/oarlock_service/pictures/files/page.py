@@ -32,6 +32,7 @@ class Page:
     pixels: Pixels  # height, width, RGB; upright and square
     dpi: float | None = None
     text: TextLayer | None = None
+    points: tuple[float, float] | None = None  # a PDF page's exact width and height
 
 
 class File(Protocol):

@@ -1,5 +1,6 @@
 """The pages of a request's file, and the `dataInfo` that describes them."""
 
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -31,13 +32,19 @@ class Sheet:
 
     page: Page
     number: int
-    scale: float
-    """From the page's pixels to the reply's coordinates."""
 
     @property
     def size(self) -> tuple[int, int]:
         height, width, _ = self.page.pixels.shape
-        return max(1, round(width * self.scale)), max(1, round(height * self.scale))
+        if self.page.points:
+            width, height = (max(1, math.ceil(side * _PDF_DPI / 72)) for side in self.page.points)
+        return width, height
+
+    @property
+    def scale(self) -> float:
+        """From the page's pixels to the reply's coordinates, which then lie within `size`."""
+        (width, height), (rows, columns, _) = self.size, self.page.pixels.shape
+        return float(min(width / columns, height / rows))
 
 
 @asynccontextmanager
@@ -67,7 +74,7 @@ async def read_pages(
 
         async def read_page(number: int) -> tuple[bytes, tuple[int, int]]:
             async with _page(file, number, text_layer) as page:
-                sheet = Sheet(page, number, _PDF_DPI / page.dpi if is_pdf and page.dpi else 1)
+                sheet = Sheet(page, number)
                 result = await read(sheet)
                 return await request.work("encode", whole_json, result, request.keep_output), sheet.size
 

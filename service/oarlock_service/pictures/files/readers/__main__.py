@@ -41,7 +41,7 @@ def _reader_type(pdf: bool) -> type[Reader]:
 
 def _draw(link: Link, reader: Reader, number: int, text_layer: bool) -> None:
     drawing = reader.draw(number, text_layer)
-    link.send(result={"size": drawing.size, "dpi": drawing.dpi, "text": drawing.text})
+    link.send(result={"size": drawing.size, "dpi": drawing.dpi, "text": drawing.text, "points": drawing.points})
     for piece in drawing.pixels:
         link.send_bytes(piece)
 

@@ -71,7 +71,7 @@ class PdfReader:
             self._need(3 * width * height + (pictures and min(pictures, _MAX_GUESS_FOR_PICTURES) + 4 * width * height))
             pixels = _render(page, (width, height))
             text = read_text_layer(content, pixels, (width, height)) if text_layer else None
-        return Drawing((width, height), [memoryview(pixels)], 72 * scale, text)
+        return Drawing((width, height), [memoryview(pixels)], 72 * scale, text, content.size)
 
     def _open(self) -> pdfium.PdfDocument:
         try:

@@ -15,6 +15,7 @@ class Drawing(NamedTuple):
     pixels: Iterable[bytes | memoryview]  # rows of RGB, in pieces
     dpi: float | None
     text: Message | None = None
+    points: tuple[float, float] | None = None
 
 
 class Reader(Protocol):
