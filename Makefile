@@ -112,6 +112,14 @@ $(BIN)/pip:
 	.venv-bench/paddle3/bin/pip install --quiet --no-compile paddlepaddle==3.3.1 paddle2onnx==2.1.0 packaging setuptools
 	touch $@
 
+# PaddleSlim pins an OpenCV that needs a screen's libraries, and leaves out some packages that it imports.
+.venv-bench/slim/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile paddlepaddle==2.6.2 'numpy<2' 'opencv-python-headless<4.11' 'pandas<3' \
+		matplotlib psutil pyyaml pyzmq requests scikit-learn setuptools six tqdm
+	$(@D)/bin/pip install --quiet --no-compile --no-deps paddleslim==2.6.0
+	touch $@
+
 .venv-bench/rapidocr/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile onnxruntime==1.32.0 opencv-python-headless pillow pyclipper pyyaml shapely six tqdm

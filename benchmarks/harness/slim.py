@@ -1,9 +1,10 @@
 """Quantises a model with PaddleSlim's defaults, and records Paddle's answers. It runs in PaddleSlim's environment.
 
-    python slim.py FLOAT_MODEL SAMPLES TARGET linear|fake
+    python slim.py FLOAT_MODEL FOLDER linear|fake
 
-SAMPLES holds .npz files of inputs, which also calibrate it. TARGET gets the model and, for each sample, Paddle's
-answers without its optimisation passes: to the inputs, and to the inputs moved by a few units in the last place.
+FOLDER has calibration-N.npz and inputs-N.npz. It gets the model, and Paddle's answers without its optimisation passes:
+to the inputs, and to the inputs moved by a few units in the last place. A detector's answers are the boxes and scores
+that go into its NMS, which can be compared one by one.
 """
 
 import sys
@@ -14,27 +15,32 @@ import paddle
 from paddleslim.quant import quant_post_static
 
 
-def main(source: str, samples: str, target: str, form: str) -> None:
+def main(source: Path, folder: Path, form: str) -> None:
     paddle.enable_static()
     executor = paddle.static.Executor(paddle.CPUPlace())
-    feeds = {path.name: dict(np.load(path)) for path in sorted(Path(samples).glob("*.npz"))}
-    graph, weights = (next(Path(source).glob(pattern)).name for pattern in ("*.pdmodel", "*.pdiparams"))
-    quant_post_static(
-        executor,
-        source,
-        target,
-        data_loader=lambda: (yield from feeds.values()),
-        model_filename=graph,
-        params_filename=weights,
-        onnx_format=form == "linear",
-    )
+    calibration = [dict(np.load(path)) for path in sorted(folder.glob("calibration-*.npz"))]
+    graph, weights = (next(source.glob(pattern)).name for pattern in ("*.pdmodel", "*.pdiparams"))
+    if not (folder / "model.pdiparams").exists():
+        quant_post_static(
+            executor,
+            str(source),
+            str(folder),
+            data_loader=paddle.io.DataLoader(calibration, batch_size=None),
+            model_filename=graph,
+            params_filename=weights,
+            onnx_format=form == "linear",
+        )
     with paddle.static.scope_guard(paddle.static.Scope()):
-        program, _, fetches = paddle.static.load_inference_model(f"{target}/model", executor)
-        for name, feed in feeds.items():
+        program, _, fetches = paddle.static.load_inference_model(str(folder / "model"), executor)
+        before_nms = [name for op in program.global_block().ops if "nms" in op.type for name in op.input_arg_names]
+        names = before_nms or [variable.name for variable in fetches]
+        for index in range(len(list(folder.glob("inputs-*.npz")))):
+            feed = dict(np.load(folder / f"inputs-{index}.npz"))
             nudged = {key: array * np.float32(1 + 1e-6) if array.ndim == 4 else array for key, array in feed.items()}
-            for kind, inputs in (("answers", feed), ("nudged", nudged)):
-                np.savez(f"{target}/{kind}-{name}", *executor.run(program, feed=inputs, fetch_list=fetches))
+            for kind, inputs in (("nudged", nudged), ("answers", feed)):
+                outputs = executor.run(program, feed=inputs, fetch_list=names)
+                np.savez(folder / f"{kind}-{index}.npz", **dict(zip(names, outputs, strict=True)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])

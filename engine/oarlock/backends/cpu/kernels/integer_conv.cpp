@@ -170,29 +170,30 @@ NOINLINE void sum_taps(const Block<Element>& block, const Runs runs, const int32
 }
 
 // Applies the epilogue to the sums of some pixels and channels, and stores them as floats, as levels, or both.
+// With sums this quick, the trips through memory that `Sink::write` takes for most activations would show.
+template <class Activate>
 NOINLINE void finish(const Arguments& conv, const Sums& sums, int64_t pixel, int64_t pixels, int64_t channel,
-                     int64_t channels) {
-  float unwanted[kPanelVectors * kLanes];
-  Sink sink(conv.output, conv.epilogue, 0, 0, pixel, channel);
-  if (!conv.output.data) sink.output = unwanted, sink.output_stride = 0;
+                     int64_t channels, const Activate activate) {
+  const Sink sink(conv.output, conv.epilogue, 0, 0, pixel, channel);
   const Rounder rounder(conv.rounding);
-  uint8_t* const levels = conv.levels;
+  const bool floats = conv.output.data;
   const int64_t stride = conv.levels_stride;
-  for (int64_t c = 0; c < channels; c += kLanes) {
+  uint8_t* const levels = conv.levels ? conv.levels + pixel * stride + channel : nullptr;
+  for_vectors(channels, [&](int64_t c, Lanes lanes) INLINE_LAMBDA {
+    const auto per_channel = [&](const float* values) INLINE_LAMBDA { return values ? load(values + c, lanes) : Vec{}; };
     const IntVec correction = load_as<IntVec>(conv.corrections + channel + c);
-    const Vec step = load(conv.steps + channel + c);
-    for (int64_t first = 0; first < pixels; first += kRows) {
-      const int64_t rows = std::min<int64_t>(kRows, pixels - first);
-      Vec tile[kRows][1];
-      UNROLL for (int row = 0; row < kRows; ++row)
-        tile[row][0] = __builtin_convertvector(sums[c / kLanes][first + row] + correction, Vec) * step;
-      sink.write(tile, first, c, Lanes(channels - c), rows);
-      if (!levels) continue;
-      UNROLL for (int row = 0; row < kRows; ++row) {
-        if (row < rows) rounder.store_bytes(levels + (pixel + first + row) * stride + channel + c, tile[row][0], channels - c);
-      }
+    const Vec step = load(conv.steps + channel + c), bias = per_channel(sink.bias);
+    const Vec scale = per_channel(sink.scale), shift = per_channel(sink.shift);
+    for (int64_t row = 0; row < pixels; ++row) {
+      Vec x = fma(__builtin_convertvector(sums[c / kLanes][row] + correction, Vec), step, bias);
+      if (sink.before) x += load(sink.before + row * sink.before_stride + c, lanes);
+      x = activate(x);
+      if (sink.scale) x = fma(x, scale, shift);
+      if (sink.after) x += load(sink.after + row * sink.after_stride + c, lanes);
+      if (floats) store(sink.output + row * sink.output_stride + c, x, lanes);
+      if (levels) rounder.store_bytes(levels + row * stride + c, x, channels - c);
     }
-  }
+  });
 }
 
 template <class Element>
@@ -216,7 +217,8 @@ void convolve(const Arguments& conv, bool depthwise, Team& team) {
           sum_panel<Element, kPanelVectors>};
       kByVectors[vectors - 1](block, runs, panel, sums);
     }
-    finish(conv, sums, block.first, block.count, channel, channels);
+    with_activation(conv.epilogue.activation, conv.epilogue.alpha, conv.epilogue.beta,
+                    [&](auto activate) { finish(conv, sums, block.first, block.count, channel, channels, activate); });
   };
 
   // A task takes some pixels through all panels, unless the weights are too many or the pixels too few for that.

@@ -21,20 +21,17 @@ class Rounder {
 
   // Stores the first min(count, kLanes) levels as bytes.
   INLINE void store_bytes(uint8_t* target, Vec x, int64_t count) const {
-    using Bytes = uint8_t __attribute__((vector_size(kLanes)));
     const IntVec bits = IntVec(shifted(x, kLevelOffset));
-#if defined(__AVX2__) && !defined(__AVX512F__)  // GCC would convert lane by lane
-    const __m256i fours = _mm256_shuffle_epi8(__m256i(bits), _mm256_set1_epi32(0x0c080400));
-    const Bytes bytes = Bytes(_mm_cvtsi128_si64(
-        _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1))));
-#else
-    const Bytes bytes = __builtin_convertvector(bits, Bytes);
-#endif
-    if (count >= kLanes) return void(std::memcpy(target, &bytes, kLanes));
 #if defined(__AVX512F__)
-    _mm_mask_storeu_epi8(target, Lanes(count).mask, __m128i(bytes));
+    _mm_mask_storeu_epi8(target, Lanes(count).mask, _mm512_cvtepi32_epi8(__m512i(bits)));
 #else
-    std::memcpy(target, &bytes, count);
+#if defined(__AVX2__)
+    const __m256i fours = _mm256_shuffle_epi8(__m256i(bits), _mm256_set1_epi32(0x0c080400));
+    const __m128i bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1));
+#else
+    const uint8_t bytes[] = {uint8_t(bits[0]), uint8_t(bits[1]), uint8_t(bits[2]), uint8_t(bits[3])};
+#endif
+    count >= kLanes ? std::memcpy(target, &bytes, kLanes) : std::memcpy(target, &bytes, count);
 #endif
   }
 
