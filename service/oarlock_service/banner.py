@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from oarlock_service.core.servable import ServedModel
 from oarlock_service.logs import printable
+from oarlock_service.pipelines.pipeline import ServedPipeline
 from oarlock_service.protocols.examples import example_command
 from oarlock_service.protocols.picture import task_of
 from oarlock_service.protocols.tensors import datatype
@@ -29,6 +30,8 @@ def _lines(service: Service, url: str) -> Iterator[str]:
     for model in models:
         yield ""
         yield f"{model.name}, version {model.version}"
+        if isinstance(model, ServedPipeline):
+            yield from (f"  {role}  {', '.join(names)}" for role, names in model.members.items())
         for role, specs in [("input ", model.inputs), ("output", model.outputs)]:
             yield from (f"  {role}  {spec.name}  {datatype(spec.dtype)}  {list(spec.shape)}" for spec in specs)
     for row in service.repository.index():

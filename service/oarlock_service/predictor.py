@@ -16,6 +16,7 @@ from oarlock_service.core.servable import Servable
 from oarlock_service.local import Neighbours, local_core, only_source
 from oarlock_service.pictures.files import Bytes, Pixels
 from oarlock_service.pictures.files.page import check_page
+from oarlock_service.pictures.files.readers.limits import OverLimitError, check_size
 from oarlock_service.pictures.findings import Array
 from oarlock_service.protocols.picture import answer, read_options
 from oarlock_service.settings import Settings
@@ -125,6 +126,8 @@ def _as_rgb(array: Array) -> Pixels:
         expected = "uint8, with the shape (height, width, 3) for RGB or (height, width) for grey"
         raise InputError(f"a picture's array must be {expected}, not {array.dtype} with the shape {array.shape}")
     height, width = array.shape[:2]
-    if height * width > Settings.max_pixels:
-        raise TooLargeError(f"the picture has {width} x {height} pixels, and the limit is {Settings.max_pixels:,}")
+    try:
+        check_size((width, height), Settings.max_pixels)
+    except OverLimitError as error:
+        raise TooLargeError(str(error)) from None
     return np.broadcast_to(np.atleast_3d(array), (height, width, 3)).copy()

@@ -64,7 +64,7 @@ def test_it_answers_in_any_thread_and_inside_an_event_loop(ocr):
         (np.zeros((8, 8, 3)), {}, InputError, "must be uint8"),
         (np.zeros((3, 8, 8), np.uint8), {}, InputError, r"shape \(3, 8, 8\)"),
         (np.zeros((0, 8), np.uint8), {}, InputError, r"shape \(0, 8\)"),
-        (np.broadcast_to(np.uint8(0), (10**5, 10**5)), {}, TooLargeError, "limit"),
+        (np.broadcast_to(np.uint8(0), (1, 40_000)), {}, TooLargeError, "limit"),
         (np.zeros((8, 8), np.uint8), {"page": 2}, InputError, "no page 2"),
         (PAGE, {"treshold": 1}, InputError, "threshold"),
     ],

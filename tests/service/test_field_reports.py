@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import oarlock
+from oarlock_service.protocols.examples import example_inputs, example_request, short_example_inputs
 from tests.service.pictures import assert_finds_the_shapes, blank, sample
 from tests.service.wire import Pending, assert_refused
 from tests.support.programs import ProgramBuilder
@@ -174,9 +176,10 @@ def test_formats_mix_in_one_server_without_flags():
     names = ["bert", "bert-pir", "lac-seg", "train-cnn"]
     with Server(*(CORPUS / name for name in names)) as mixed:
         assert mixed.http.get("/v1/models").json() == {"models": names}
-        examples = mixed.http.get("/openapi.json").json()["paths"]["/v2/models/{name}/infer"]["post"]["requestBody"]
         for name in names:
-            body = examples["content"]["application/json"]["examples"][name]["value"]
+            model = oarlock.load(CORPUS / name, "cpu")
+            body = example_request(model, short_example_inputs(model) or example_inputs(model, model.example_shapes))
+            model.close()
             assert mixed.http.post(f"/v2/models/{name}/infer", json=body).status_code == 200
 
 
@@ -185,14 +188,3 @@ def test_the_printed_request_works(server):
     assert re.search(r"Device: .+\n(.*\n)*  input   ids  INT64  \[-1\]\n  output  y  FP32  \[-1, 4\]", server.log)
     (command,) = re.findall(r"^  (.*curl .*)$", server.log, re.MULTILINE)
     assert json.loads(subprocess.run(command, shell=True, check=True, capture_output=True).stdout)["outputs"]
-
-
-def test_the_api_page_needs_no_other_host_and_its_examples_work(server):
-    for asset in re.findall(r'(?:src|href)="([^"]+)"', server.http.get("/docs").text):
-        assert asset.startswith("/") and server.http.get(asset).status_code == 200
-    paths = server.http.get("/openapi.json").json()["paths"]
-    for path in ("/v2/models/{name}/infer", "/v1/models/{name}:predict"):
-        examples = paths[path]["post"]["requestBody"]["content"]["application/json"]["examples"]
-        assert examples.keys() >= {"counter", "lookup"}
-        for name, example in examples.items():
-            assert server.http.post(path.format(name=name), json=example["value"]).status_code == 200

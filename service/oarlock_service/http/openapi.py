@@ -1,6 +1,6 @@
 """The OpenAPI document. Routes read their own bodies, for speed and bounded memory, so they are described here."""
 
-import math
+import copy
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, FastAPI
 from pydantic import BaseModel
 
-from oarlock import Model
-from oarlock_service.core.servable import ServedModel
 from oarlock_service.http.replies import JSON
-from oarlock_service.protocols.examples import example_inputs, example_request
+from oarlock_service.protocols import upload
 from oarlock_service.protocols.v2 import InferenceRequest
-from oarlock_service.service import Service
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 Json = dict[str, Any]
 
-_MAX_EXAMPLE_NUMBERS = 20_000  # beyond this the page's editor crawls
+PICTURE = "<base64>"
+"""In a route's example, it stands for a real picture."""
+
+_FILE = {"type": "string", "format": "binary"}
 _ERROR = {"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}}}
 _REFUSAL = {"description": "Refused. 429 and 503 come with Retry-After.", "content": {JSON: {"schema": _ERROR}}}
 
@@ -48,6 +48,19 @@ INFER = json_body(
         "outputs": [{"name": "y", "datatype": "FP32", "shape": [1, 1], "data": [0.9]}],
     },
 )
+PICTURE_BODY = {
+    "required": True,
+    "content": {
+        "multipart/form-data": {
+            "schema": {"type": "object", "required": [upload.KEY], "properties": {upload.KEY: _FILE}}
+        },
+        "application/octet-stream": {"schema": _FILE},
+        JSON: {
+            "schema": {"type": "object", "properties": {upload.KEY: {"type": "string", "format": "byte"}}},
+            "examples": {"example": {"value": {upload.KEY: PICTURE}}},
+        },
+    },
+}
 PREDICT = json_body(
     {
         "type": "object",
@@ -72,38 +85,19 @@ def model_route(router: APIRouter, method: str, path: str, extra: Json | None = 
     return add
 
 
-def describe_api(app: FastAPI, service: Service) -> Json:
-    """With examples that work on this server, unless its models are behind a key."""
-    app.openapi_schema = None
-    document = FastAPI.openapi(app)
-    models = (
-        [] if service.api_key else [each for each in service.repository.servables() if isinstance(each, ServedModel)]
-    )
-    small = [each for each in models if sum(map(math.prod, each.model.example_shapes.values())) <= _MAX_EXAMPLE_NUMBERS]
-    first = next(iter(small + models), None)
-    path_examples = {"name": first.name, "version": first.version} if first else {}
+def describe_api(app: FastAPI, needs_key: bool) -> Json:
+    document = copy.deepcopy(app.openapi())
     for path, operations in document["paths"].items():
         for operation in operations.values():
+            names = re.findall(r"{(\w+)}", path)
             operation["parameters"] = [
-                *(_path_parameter(name, path_examples.get(name)) for name in re.findall(r"{(\w+)}", path)),
+                *({"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names),
                 *(parameter for parameter in operation.get("parameters", ()) if parameter["in"] != "path"),
             ]
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = _REFUSAL
-            if small and path.endswith(("/infer", ":predict")):
-                make = example_request if path.endswith("/infer") else _example_columns
-                examples = {each.name: {"value": make(each.model)} for each in small[:5]}
-                operation["requestBody"]["content"][JSON]["examples"] = examples
-    if service.api_key:
+            operation.setdefault("description", "")
+    if needs_key:
         document["components"] = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
         document["security"] = [{"key": []}]
     return document
-
-
-def _example_columns(model: Model) -> Json:
-    return {"inputs": {name: tensor.tolist() for name, tensor in example_inputs(model).items()}}
-
-
-def _path_parameter(name: str, example: str | None) -> Json:
-    given = {"example": example} if example else {}
-    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, **given}

@@ -5,14 +5,13 @@ from fastapi import APIRouter, Request, Response
 
 from oarlock_service.http.body import Limit
 from oarlock_service.http.exchange import Exchange
-from oarlock_service.http.openapi import model_route
+from oarlock_service.http.openapi import PICTURE_BODY, model_route
 from oarlock_service.http.replies import JSON
 from oarlock_service.protocols import picture, upload
 
 router = APIRouter(tags=["Inference"])
 
 _COPIES_TO_UNWRAP = 4
-_FILE = {"type": "string", "format": "binary"}
 _EXAMPLE = {
     "model_name": "shapes",
     "model_version": "1",
@@ -29,14 +28,7 @@ _API = {
             ("timeout", "integer", "Microseconds; 0 is no limit."),
         ]
     ],
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": {"schema": {"type": "object", "properties": {upload.KEY: _FILE}}},
-            "application/octet-stream": {"schema": _FILE},
-            JSON: {"schema": {"type": "object", "properties": {upload.KEY: {"type": "string", "format": "byte"}}}},
-        },
-    },
+    "requestBody": PICTURE_BODY,
     "responses": {"200": {"content": {JSON: {"example": _EXAMPLE}}}},
 }
 
