@@ -4,7 +4,7 @@
     python -m benchmarks.gpu.counts --rows rtdetr --kinds
 
 The real plan runs on the real executor, over a stream that counts its work and does none of it. Pictures go
-through the service's tasks and OCR pipeline with default settings, and there the CPU supplies the answers.
+through the service's tasks and OCR pipeline, and there the CPU supplies the answers.
 """
 
 import argparse
@@ -64,16 +64,16 @@ def token(args: argparse.Namespace) -> Counts:
     return after - before
 
 
-def count_picture(folder: Path, file: bytes, args: argparse.Namespace) -> tuple[Counts, int]:
+def count_picture(folder: Path, file: bytes, args: argparse.Namespace, **options: int) -> tuple[Counts, int]:
     """The counts, and the number of results."""
     counts = Counts()
     with shadowing(counting_backend(args.precision, counts)), reading(folder, Settings(device="cpu")) as read:
         counts.clear()
-        return counts, len(read(file))
+        return counts, len(read(file, **options))
 
 
-def picture(folder: str, side: int, args: argparse.Namespace) -> Counts:
-    return count_picture(args.data / folder, draw_page(20, (side, side)), args)[0]
+def picture(folder: str, side: int, args: argparse.Namespace, **options: int) -> Counts:
+    return count_picture(args.data / folder, draw_page(20, (side, side)), args, **options)[0]
 
 
 def page(args: argparse.Namespace) -> Counts:
@@ -85,7 +85,10 @@ def page(args: argparse.Namespace) -> Counts:
 
 ROWS: dict[str, tuple[str, Callable[[argparse.Namespace], Counts]]] = {
     "ocr": ("An OCR page of 100 lines, 1240x1754, with PP-OCRv5", page),
-    "ppocrv5-det-picture": ("ppocrv5-det, a picture of 960x960", partial(picture, _DETECTOR, 960)),
+    "ppocrv5-det-picture": (
+        "ppocrv5-det, a picture of 960x960, with `max_side` 960",
+        partial(picture, _DETECTOR, 960, max_side=960),
+    ),
     "ppocrv5-det": ("ppocrv5-det, a tensor of 960x960", partial(tensors, "ppocrv4-det", 960, folder=_DETECTOR)),
     "ppyoloe-s-picture": ("ppyoloe-s, a picture of 640x640", partial(picture, "bench/ppyoloe-s", 640)),
     "ppyoloe-s": ("ppyoloe-s, a tensor of 640x640", partial(tensors, "ppyoloe-s", 640)),

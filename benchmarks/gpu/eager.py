@@ -78,7 +78,7 @@ class Eager:
         self.constants = {value: self.upload(value.data) for value in read if value.data is not None}
         for op in self.body.ops:
             if isinstance(op.operator, Weighted) and op.inputs[1] in self.constants:
-                self.constants[op.inputs[1]] = self.constants[op.inputs[1]].to(_dtype(op.output.dtype))
+                self.constants[op.inputs[1]] = self.constants[op.inputs[1]].to(_dtype(op.inputs[0].dtype))
         self.fixed = {op: self.translate(op, op.operator) for op in self.body.ops if not op.needs}
         self.on_host = {op: _on_host(op) for op, function in self.fixed.items() if not function}
         self.last_reader = {value: op for op in self.body.ops for value in op.inputs if value not in self.body.results}
@@ -168,16 +168,16 @@ class Eager:
         epilogue = op.operator.epilogue
         trailing = [1] * (op.output.rank - 1 - op.operator.channel_axis % op.output.rank)
         bias, scale, shift = (
-            None if vector is None else self.upload(vector.astype(op.output.dtype).reshape(-1, *shape))
+            None if vector is None else self.upload(vector.astype(op.inputs[0].dtype).reshape(-1, *shape))
             for vector, shape in [(epilogue.bias, []), (epilogue.scale, trailing), (epilogue.shift, trailing)]
         )
-        activate = epilogue.activation and _unary(epilogue.activation)
+        activate, result_type = epilogue.activation and _unary(epilogue.activation), _dtype(op.output.dtype)
 
         def run(x: torch.Tensor, weights: torch.Tensor, residual: torch.Tensor | None = None) -> torch.Tensor:
             y = product(x, weights, bias)
             y = y.add_(residual) if epilogue.residual == "before" else y
             y = activate(y) if activate else y
             y = y if scale is None else torch.addcmul(shift, y, scale)
-            return y.add_(residual) if epilogue.residual == "after" else y
+            return (y.add_(residual) if epilogue.residual == "after" else y).to(result_type)
 
         return run

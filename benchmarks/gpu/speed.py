@@ -7,8 +7,8 @@ It runs offline, in one process, on the machine's own Python. A time runs from N
 is the wall time of many requests over their number. PyTorch has batch norm folded, TF32 off, channels last in FP16, and
 `cudnn.benchmark` on for the fixed shape only. It shares Oarlock's NMS.
 
-Each engine's answer is compared with FP32 on the CPU. The exit status is 1 if Oarlock's differs, unless in FP16
-PyTorch's does too: rounding can tip which boxes are kept.
+Each engine's answer is compared with FP32 on the CPU, and the exit status is 1 if Oarlock's differs. In FP16 rounding
+tips which boxes are kept, so those are only reported. Loading has compared the scores and boxes that go into NMS.
 """
 
 import argparse
@@ -124,7 +124,8 @@ def contest(case: Case, backend: CudaBackend, args: argparse.Namespace) -> list[
     found = {name: compare(case.rules, expected, answer, tolerance) for name, answer in answers.items()}
     for name, differences in found.items():
         print(f"  {name:13}against FP32 on the CPU: {'; '.join(differences) or 'agrees'}")
-    return [] if backend.precision == "fp16" and found["PyTorch"] else found["Oarlock"]
+    may_tip = backend.precision == "fp16" and case.rules[0]["rule"] == "boxes"
+    return [] if may_tip else found["Oarlock"]
 
 
 def steadiness(case: Case, backend: CudaBackend, args: argparse.Namespace) -> None:

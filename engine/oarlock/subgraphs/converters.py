@@ -59,7 +59,7 @@ def _batch_norm(g: Fragment, norm: BatchNorm, op: Op) -> str:
     vectors = [value.data.astype(np.float64) for value in op.inputs[1:] if value.data is not None]
     refuse_unless(len(vectors) == 4, "its statistics are computed")
     scale, bias, mean, variance = vectors
-    # FP16 would flush a tiny variance and epsilon to zero, so the engine gets their effect instead.
+    # FP16 would flush a tiny variance and epsilon to zero, so they are first folded into a scale and a shift.
     factor = scale / np.sqrt(variance + norm.epsilon)
     folded = (factor, bias - mean * factor, np.zeros_like(mean), np.ones_like(variance))
     return g.node("BatchNormalization", g.read(op.inputs[0]), *map(g.constant, folded), epsilon=0.0)

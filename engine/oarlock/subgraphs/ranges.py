@@ -57,7 +57,7 @@ def corners(ranges: Mapping[Symbol, SizeRange]) -> list[dict[Symbol, int]]:
 
 
 def carried_range(size: Size, ranges: Mapping[Symbol, SizeRange]) -> SizeRange | None:
-    """InferShape at the three corners. A size that does not grow with its inputs may leave this between them."""
+    """The size at the least, best and most inputs. One that does not grow with them may still fall outside it."""
     if not symbols_in([size]) <= ranges.keys():
         return None
     evaluate = Evaluator([size])

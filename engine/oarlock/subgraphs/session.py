@@ -64,7 +64,7 @@ class Session:
         if provider != CPU:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
             shared = {"device_id": self._guest.device, "user_compute_stream": str(self._guest.stream)}
-            # A search for each new shape is what Oarlock exists to avoid.
+            # cuDNN's default would time its algorithms again for each new shape.
             providers.insert(0, (CUDA, shared | {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}))
             if provider == TENSORRT:
                 providers.insert(0, (TENSORRT, shared | tensorrt_options(model, profile, half)))
@@ -98,7 +98,7 @@ class Session:
 
 
 def _left_on_the_cpu(session: Any) -> list[str]:
-    """The types of such nodes. ONNX Runtime keeps arithmetic on sizes there on purpose, which moves no tensor."""
+    """The types of the nodes that fell to the CPU, but for arithmetic on sizes, which belongs there."""
     parts = (part for part in session.get_provider_graph_assignment_info() if part.ep_name == CPU)
     return sorted({node.op_type for part in parts for node in part.get_nodes() if SIZE_NODE not in node.name})
 

@@ -15,7 +15,7 @@ from oarlock.planning.structs import Header
 
 _KERNELS = Path(__file__).with_name("kernels")
 _STRUCTS = (Path(__file__).parents[1] / "arguments.h", _KERNELS / "structs.h")
-# Without the second, CUDA 12 takes a generic lambda for host code.
+# Without the second option, CUDA 12 treats a generic lambda as host code.
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -72,7 +72,7 @@ def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -
     try:
         nvrtc.compileProgram(program, [f"--gpu-architecture={target}", f"-DREAL={module.real}", *_OPTIONS, *options])
         image = nvrtc.getCUBIN(program) if nearest == capability else nvrtc.getPTX(program)
-        # CuPy drops the last byte of either, which is a zero.
+        # CuPy strips an image's final zero byte, so it is put back.
         return image + b"\0", nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError as error:
         raise DeviceError(f"{module.file} does not compile for {target}: {nvrtc.getProgramLog(program)}") from error
@@ -81,7 +81,7 @@ def compile_module(nvrtc: Any, module: Module, capability: int, *options: str) -
 
 
 def cached_image(nvrtc: Any, module: Module, capability: int) -> bytes:
-    """A cache that cannot be read or written only costs time. An entry starts with its checksum."""
+    """From the disk cache, where an entry starts with its checksum. If that fails, the module is compiled."""
     recipe = repr((sources(), Path(__file__).read_bytes(), module, capability, nvrtc.getVersion()))
     path = cache_folder("kernels") / hashlib.sha256(recipe.encode()).hexdigest()
     with contextlib.suppress(OSError):

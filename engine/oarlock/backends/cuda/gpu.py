@@ -19,7 +19,7 @@ _thread = threading.local()
 def open_cuda() -> tuple[Any, int]:
     """`cupy.cuda`, and the address of cuLaunchKernel."""
     try:
-        # The driver comes first: most machines without a GPU are so spared the import of CuPy.
+        # Look for the driver first, so that a machine without one does not pay for importing CuPy.
         launch = ctypes.CDLL("libcuda.so.1").cuLaunchKernel
     except OSError as error:
         raise DeviceError(
@@ -67,7 +67,7 @@ class Gpu:
 
     @contextmanager
     def current(self) -> Iterator[Any]:
-        """Every use of the device stands in this block, which binds it to the thread and gives `cupy.cuda.runtime`."""
+        """Wrap every use of the device in this. It makes the device the thread's, and gives `cupy.cuda.runtime`."""
         if self.fault:
             raise DeviceError(self.fault)
         outer, _thread.index = getattr(_thread, "index", None), self.index
@@ -81,7 +81,7 @@ class Gpu:
                 self.fault = self.fault or f"GPU {self.index} has failed, and the process must be restarted: {error}"
             raise DeviceError(self.fault or f"GPU {self.index} refused a call: {error}") from error
         finally:
-            # The garbage collector may free one GPU's memory in the middle of a block for another.
+            # Blocks can nest: the garbage collector may free one GPU's memory while another GPU is current.
             _thread.index = outer
             if outer not in (None, self.index):
                 self.runtime.setDevice(outer)
@@ -99,7 +99,7 @@ class Gpu:
             return self.functions[name, module]
 
     def _is_broken(self) -> bool:
-        """After a sticky error every call fails, so asking is surer than a list of error codes."""
+        """After a sticky error every call fails, so one more call tells, without a list of such errors."""
         try:
             self.runtime.deviceSynchronize()
         except self.runtime.CUDARuntimeError:

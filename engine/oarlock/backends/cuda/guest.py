@@ -11,7 +11,7 @@ from oarlock.runtime.stream import Guest, Stream
 
 
 class CudaGuest(Guest):
-    """Two events splice its work into a scope's stream. The host waits for neither."""
+    """An event orders its work after a scope's earlier work, and before the later. The host does not wait."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.device, self._lock = gpu.index, threading.Lock()

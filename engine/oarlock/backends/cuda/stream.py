@@ -32,7 +32,7 @@ class CudaStream(Stream):
             resources.callback(cuda.streamDestroy, self.handle)
             self._start = cuda.eventCreateWithFlags(cuda.eventDefault)
             resources.callback(cuda.eventDestroy, self._start)
-            # A thread that waits for this event sleeps. One that waits for the stream would spin, a core for each.
+            # Waiting for this event lets the thread sleep. Waiting for the stream would keep a core spinning.
             self._end = cuda.eventCreateWithFlags(cuda.eventBlockingSync)
             resources.callback(cuda.eventDestroy, self._end)
             self.status_address = cuda.hostAlloc(8, cuda.hostAllocPortable | cuda.hostAllocMapped)

@@ -1,7 +1,7 @@
 // Convolutions, transposed convolutions and matrix products, as one tiled implicit GEMM.
 //
-// A block is four warps, each of which sums WARP_ROWS x 32 outputs. They stand DOWN x ACROSS over the block's tile; if
-// that leaves some over, those share the depth between them, and their sums are added in a fixed order.
+// A block is four warps, each of which sums WARP_ROWS x 32 outputs. DOWN x ACROSS warps cover the block's tile. If
+// that is fewer than four, the warps split the depth, and their sums are added in a fixed order.
 #include "epilogue.cuh"
 #include "tile_loaders.cuh"
 #include "warp_product.cuh"
@@ -35,7 +35,7 @@ struct Tile {
   const int warp_row = warp / kSlices / ACROSS * WARP_ROWS, warp_column = warp / kSlices % ACROSS * kPatch;
   int group, first_column, rows;
 
-  // Neighbouring blocks take the same rows, which so come from the cache.
+  // Neighbouring blocks take the same rows, so that they find them in the cache.
   DEVICE void locate() {
     unsigned block = blockIdx.x;
     first_column = peel(block, a.column_tiles) * kColumns;

@@ -56,7 +56,7 @@ DEVICE void fold(const Reduction& a, Number total, Combine combine) {
   if (team.exists && team.member == 0) store_as(a.rows.output, team.output, total / Number(a.divisor));
 }
 
-// One loop serves the four functions, since waiting for memory hides the choice.
+// One loop serves all four functions: it waits for memory anyway, so the branches cost nothing.
 template <class Number>
 DEVICE void reduce(const Reduction& a, Number lowest, Number highest) {
   const int function = a.function;

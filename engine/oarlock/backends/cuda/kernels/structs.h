@@ -68,7 +68,7 @@ struct Depthwise {
   Extent input_extent;
   Window window;
   // [row][column][channel], with the channels padded to `tap_stride`, a multiple of 4. They are FP32 at any precision:
-  // so few cost nothing, and rounding them would be most of a mobile network's error.
+  // they are too few to cost time, and rounding them would cause most of a mobile network's error.
   const float* weights;
   int64_t tap_stride;
   Image output;
