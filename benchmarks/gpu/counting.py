@@ -92,7 +92,8 @@ class _Shadowed:
 
     def _answer(self, call: Call) -> Outcome:
         inputs = dict(zip((spec.name for spec in self.inputs), call.inputs, strict=True))
-        return self._answering.execute(self._answering.prepare(inputs))
+        taken = {spec.name: inputs[spec.name] for spec in self._answering.inputs}  # A CPU skips the score filter.
+        return self._answering.execute(self._answering.prepare(taken))
 
 
 @contextmanager
