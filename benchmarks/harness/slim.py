@@ -15,6 +15,16 @@ import paddle
 from paddleslim.quant import quant_post_static
 
 
+def save_scales_as_vectors(program: paddle.static.Program, executor: paddle.static.Executor, folder: Path) -> None:
+    """PaddleSlim declares an observer's scale as a vector of one and saves a scalar, which OpenVINO refuses."""
+    parameters = list(filter(paddle.static.io.is_persistable, program.list_vars()))
+    for parameter in parameters:
+        tensor = paddle.static.global_scope().find_var(parameter.name).get_tensor()
+        if parameter.shape == (1,):
+            tensor.set(np.array(tensor).reshape(1), paddle.CPUPlace())
+    paddle.static.save_vars(executor, str(folder), vars=parameters, filename="model.pdiparams")
+
+
 def main(source: Path, folder: Path, form: str) -> None:
     paddle.enable_static()
     executor = paddle.static.Executor(paddle.CPUPlace())
@@ -32,6 +42,7 @@ def main(source: Path, folder: Path, form: str) -> None:
         )
     with paddle.static.scope_guard(paddle.static.Scope()):
         program, _, fetches = paddle.static.load_inference_model(str(folder / "model"), executor)
+        save_scales_as_vectors(program, executor, folder)
         before_nms = [name for op in program.global_block().ops if "nms" in op.type for name in op.input_arg_names]
         names = before_nms or [variable.name for variable in fetches]
         for index in range(len(list(folder.glob("inputs-*.npz")))):
