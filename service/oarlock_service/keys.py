@@ -24,6 +24,7 @@ class Key:
     from_lines: Callable[[list[str]], object] | None = None
     """For a list that oarlock.yaml may leave to a file: how its lines become the value."""
     hint: Any = None
+    """What a value is checked against; by default the field's own type."""
     most_per_request: int = 0
     """For a size, whose cost the caller must not be free to choose."""
 
@@ -70,7 +71,7 @@ _KEYS: dict[type, Keys] = {}
 def keys_of(owner: type) -> Keys:
     if owner not in _KEYS:
         _KEYS[owner] = {
-            name: replace(key, hint=hint)
+            name: replace(key, hint=key.hint or hint)
             for name, hint in get_type_hints(owner, include_extras=True).items()
             for key in getattr(hint, "__metadata__", ())
             if isinstance(key, Key)

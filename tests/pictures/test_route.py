@@ -78,6 +78,9 @@ def test_every_way_of_sending_gives_the_same_reply(server, request_):
         ),
         ({"content": b"--x\r\n", "headers": {"content-type": "multipart/form-data"}}, "damaged"),
         *(({"content": SAMPLE, "params": {"threshold": bad}}, "threshold") for bad in ("1.5", "nan", "0,5")),
+        ({"content": SAMPLE, "params": {"threshold": "circel:0.1"}}, "did you mean circle"),
+        ({"content": SAMPLE, "params": {"threshold": "circle:0.1,square"}}, "a map from classes"),
+        ({"content": SAMPLE, "params": {"width": 8000, "height": 8000}}, "from 1 to 4096"),
         ({"content": SAMPLE, "params": {"page": 0}}, "page"),
         ({"content": SAMPLE, "params": {"page": 2}}, "no page 2"),
     ],
@@ -120,6 +123,25 @@ def test_the_threshold_can_be_overridden(server):
     assert server.http.post(SHAPES, json={"image": ENCODED, "threshold": 1}).json()["results"] == []
     assert server.http.post(SHAPES, files={"image": SAMPLE}, data={"threshold": "1"}).json()["results"] == []
     assert len(post(server, "ocr", saved(coloured_lines()), threshold=0).json()["results"]) == 2
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"content": SAMPLE, "params": {"threshold": "circle:1, 1:1"}},
+        {"content": SAMPLE, "params": {"threshold": '{"circle": 1, "square": 1}'}},
+        {"json": {"image": ENCODED, "threshold": {"0": 1, "square": 1}}},
+    ],
+)
+def test_a_threshold_may_differ_by_class(server, request_):
+    assert [result["label"] for result in server.http.post(SHAPES, **request_).json()["results"]] == ["triangle"]
+
+
+def test_a_pipelines_detector_has_a_threshold_of_its_own(server):
+    counts = [
+        len(post(server, "ocr", saved(coloured_lines()), box_threshold=each).json()["results"]) for each in (0, 1)
+    ]
+    assert counts == [2, 0]
 
 
 @pytest.mark.parametrize("format", ["PDF", "TIFF"])

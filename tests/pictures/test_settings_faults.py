@@ -81,7 +81,7 @@ def test_values_are_read_as_people_write_them(models):
         ("max_batch_size: many", "max_batch_size must be a whole number from 0 to 100000, not 'many'"),
         ("max_batch_size: 2.5", "a whole number"),
         ("task: painting", "task must be one of detection, "),
-        ("task: detection\nthreshold: 0,5", "threshold must be a number from 0 to 1, not '0,5'"),
+        ("task: detection\nthreshold: 0,5", "threshold must be a number from 0 to 1, .* not '0,5'"),
         ("task: ocr\nthreshold: nan", "from 0 to 1"),
         ("task: detection\nmean: [123.7, 116.3, 103.5]", "mean must be numbers from 0 to 1"),
         ("task: detection\nstd: [0.5, 0.5]", "one number, or three"),

@@ -7,22 +7,35 @@ import typer
 
 
 def predict(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A model's or a pipeline's folder, or hf://owner/name.")],
-    pictures: Annotated[list[Path], typer.Argument(metavar="PICTURE...", help="Pictures or PDFs.")],
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH", help="A model's or a pipeline's folder, ocr, an official model's name, or hf://owner/name."
+        ),
+    ],
+    pictures: Annotated[list[Path], typer.Argument(metavar="PICTURE...", help="Pictures, PDFs, or folders of them.")],
     draw: Annotated[
-        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Save each picture with its results here.")
+        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Save each page with its results here.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The lowest score to report.", show_default="the model's")
+        str | None,
+        typer.Option(
+            metavar="SCORE",
+            help="The lowest score to report, or one by class: cat:0.3,dog:0.6.",
+            show_default="the model's",
+        ),
     ] = None,
-    page: Annotated[int, typer.Option(min=1, help="The page of a PDF or TIFF.")] = 1,
+    pages: Annotated[
+        str, typer.Option("--pages", "--page", help="Of each PDF or TIFF, such as 1-3,7.", show_default="all")
+    ] = "1-",
     device: Annotated[
         str, typer.Option(envvar="OARLOCK_DEVICE", help="auto, cpu, cuda, cuda:N or reference.")
     ] = "auto",
 ) -> None:
-    """Print what a model finds in pictures, without a server: one line of JSON for each."""
+    """Print what a model finds in pictures, without a server: one line of JSON for each page."""
     from oarlock_service.commands.predicting import report
+    from oarlock_service.pictures.pages import parse_pages
 
-    options = {"page": page} | ({} if threshold is None else {"threshold": threshold})
-    if not report(path, pictures, device, options, draw):
+    chosen, options = parse_pages(pages, typer.BadParameter), {} if threshold is None else {"threshold": threshold}
+    if not report(path, pictures, chosen, device, options, draw):
         raise typer.Exit(1)

@@ -1,8 +1,13 @@
 """The work behind `oarlock predict`."""
 
 import asyncio
+import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,43 +22,88 @@ from oarlock_service.core.servable import Servable
 from oarlock_service.local import Neighbours, local_core, only_source
 from oarlock_service.logs import printable
 from oarlock_service.pictures.draw import draw
-from oarlock_service.pictures.files import open_file
+from oarlock_service.pictures.files import File, open_file
 from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.libraries import configure_picture_libraries
-from oarlock_service.protocols import picture
+from oarlock_service.pictures.pages import Pages
+from oarlock_service.pictures.reading import page_reply, reader_for
 from oarlock_service.settings import Settings
 
+_SUFFIX = re.compile(r"\.(a?png|avif|bmp|gif|hei[cf]|j2k|jfif|jp[2egx]|jpeg|p[bgnp]m|pdf|tiff?|webp)$", re.IGNORECASE)
 
-def report(path: str, files: list[Path], device: str, options: Mapping[str, object], drawings: Path | None) -> bool:
-    """One file's failure does not stop the others. False if there was any."""
+
+def report(
+    path: str, places: list[Path], pages: Pages, device: str, options: Mapping[str, object], drawings: Path | None
+) -> bool:
+    """One file's or page's failure does not stop the others. False if there was any."""
     configure_picture_libraries()
     neighbours = Neighbours(only_source(path), Settings(device=device))
-    return asyncio.run(_report(local_core(neighbours), neighbours.main, files, options, drawings))
+    return asyncio.run(_Report(local_core(neighbours), neighbours.main, pages, options, drawings).of(places))
 
 
-async def _report(
-    core: Core, servable: Servable, files: list[Path], options: Mapping[str, object], drawings: Path | None
-) -> bool:
-    with Request(core) as request:
-        picture.read_options(request, servable, options)
-    console, succeeded = Console(stderr=True), True
-    taken = {file.resolve() for file in files}
-    quiet = len(files) < 2 or not console.is_terminal
-    with Progress(console=console, transient=True, disable=quiet, redirect_stdout=False) as progress:
-        for file in progress.track(files, description="Pictures"):
-            name = str(file).encode(errors="backslashreplace").decode()
-            try:
-                with Request(core) as request:
-                    reply = await picture.answer(request, servable, data := _read(file), options)
-                    if drawings:
-                        async with open_file(request, data) as opened, opened.page(reply.get("page", 1)) as page:
-                            _save(page.pixels, reply["results"], _free_name(drawings, file, taken))
-            except InputError as error:
-                console.out(printable(f"oarlock: {name}: {error}"), highlight=False)
-                succeeded = False
-                continue
-            _print({"file": name, **reply}, console if not quiet and sys.stdout.isatty() else None)
-    return succeeded
+@dataclass
+class _Report:
+    core: Core
+    servable: Servable
+    pages: Pages
+    options: Mapping[str, object]
+    drawings: Path | None
+    console: Console = field(default_factory=partial(Console, stderr=True))
+    succeeded: bool = True
+    taken: set[Path] = field(default_factory=set)
+
+    async def of(self, places: list[Path]) -> bool:
+        with Request(self.core) as request:
+            reader_for(request, self.servable, self.options)
+        files = [file for place in places for file in (self._files_in(place) if place.is_dir() else [place])]
+        self.taken = {file.resolve() for file in files}
+        quiet = not self.console.is_terminal
+        with Progress(console=self.console, transient=True, disable=quiet, redirect_stdout=False) as progress:
+            bar = progress.add_task("Pictures", total=len(files))
+            for file in files:
+                with self._reporting(file), Request(self.core) as request:
+                    async with open_file(request, _read(file)) as opened:
+                        for number in (numbers := self.pages.of(opened.pages)):
+                            with self._reporting(f"{file}, page {number}" if opened.pages else file):
+                                await self._page(file, opened, number)
+                            progress.advance(bar, 1 / len(numbers))
+        return self.succeeded
+
+    async def _page(self, file: Path, opened: File, number: int) -> None:
+        with Request(self.core) as request:  # One for each page, so that a long file's results do not add up.
+            async with opened.page(number) as page:
+                results = await reader_for(request, self.servable, self.options)(request, page.pixels)
+                if self.drawings:
+                    stem = f"{file.stem}-page-{number}" if opened.pages else file.stem
+                    _save(page.pixels, results, _free_name(self.drawings, stem, self.taken))
+        names = {"file": _name(file), "model_name": self.servable.name, "model_version": self.servable.version}
+        is_under_bar = self.console.is_terminal and sys.stdout.isatty()
+        _print(names | page_reply(opened, number, page, results), self.console if is_under_bar else None)
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        """At any depth, told by their suffixes. Hidden files and earlier drawings are passed over."""
+        files, drawings = list[Path](), self.drawings and self.drawings.resolve()
+        for parent, folders, names in os.walk(folder, onerror=lambda error: self._fail(error.filename, error.strerror)):
+            folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() != drawings]
+            files += [Path(parent, name) for name in names if name[0] != "." and _SUFFIX.search(name)]
+        if not files:
+            self._fail(folder, "the folder holds no pictures or PDFs")
+        return sorted(files)
+
+    @contextmanager
+    def _reporting(self, what: object) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._fail(what, error)
+
+    def _fail(self, what: object, cause: object) -> None:
+        self.console.out(printable(f"oarlock: {_name(what)}: {cause}"), highlight=False)
+        self.succeeded = False
+
+
+def _name(what: object) -> str:
+    return str(what).encode(errors="backslashreplace").decode()
 
 
 def _print(reply: dict[str, Any], above: Console | None) -> None:
@@ -78,9 +128,9 @@ def _read(file: Path) -> bytes:
     return data
 
 
-def _free_name(folder: Path, file: Path, taken: set[Path]) -> Path:
+def _free_name(folder: Path, stem: str, taken: set[Path]) -> Path:
     """Never one of the pictures, nor another picture's drawing."""
-    names = (folder / (f"{file.stem}-{number}.png" if number > 1 else f"{file.stem}.png") for number in count(1))
+    names = (folder / (f"{stem}-{number}.png" if number > 1 else f"{stem}.png") for number in count(1))
     name = next(name for name in names if name.resolve() not in taken)
     taken.add(name.resolve())
     return name

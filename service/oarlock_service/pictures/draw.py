@@ -25,6 +25,8 @@ def draw(pixels: Array, results: list[Finding]) -> Image.Image:
             pen.polygon([(x, y) for x, y in result["polygon"]], outline=colour, width=stroke)
         elif "box" in result:
             pen.rectangle(result["box"], outline=colour, width=stroke)
+        for x, y, _ in result.get("keypoints", ()):
+            pen.circle((x, y), 2 * stroke, colour)
         left, bottom = result["box"][:2] if "box" in result else (0, (number + 1) * caption_height)
         top, caption = max(0, bottom - caption_height), _caption(result, number)
         pen.rectangle((left, top, left + pen.textlength(caption, font) + 2 * stroke, top + caption_height), colour)

@@ -20,6 +20,8 @@ class Finding(TypedDict, total=False):
     score: float
     box: list[float]
     polygon: list[list[float]]
+    keypoints: list[list[float]]
+    order: int
     area: int
     mask: str
 

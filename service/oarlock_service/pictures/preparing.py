@@ -43,6 +43,10 @@ class Placement:
     def to_canvas(self, points: Array) -> Array:
         return np.asarray(points * np.array(self.scale) + self.offset)
 
+    def without_padding(self, planes: Array) -> Array:
+        (left, top), (width, height) = map(round, self.offset), self.extent
+        return planes[..., top : top + height, left : left + width]
+
     @property
     def extent(self) -> tuple[int, int]:
         """The picture's size on the canvas."""

@@ -9,7 +9,7 @@ from oarlock_service.core.request import Request
 from oarlock_service.core.servable import Find, Servable, ServedModel
 from oarlock_service.errors import quote
 from oarlock_service.keys import Keys, keys_of, per_request, refuse_unknown, validated
-from oarlock_service.pictures.files import Bytes, open_file
+from oarlock_service.pictures.files import Bytes, File, Page, open_file
 from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.tasks.task import Task
 
@@ -64,6 +64,10 @@ def reader_for(
 async def read_picture(request: Request, reader: Reader, data: Bytes, number: int) -> dict[str, Any]:
     """One page's size and findings."""
     async with open_file(request, data) as file, file.page(number) as page:
-        height, width, _ = page.pixels.shape
-        pages = {"page": number, "pages": file.pages} if file.pages else {}
-        return {"width": width, "height": height, **pages, "results": await reader(request, page.pixels)}
+        return page_reply(file, number, page, await reader(request, page.pixels))
+
+
+def page_reply(file: File, number: int, page: Page, results: list[Finding]) -> dict[str, Any]:
+    height, width, _ = page.pixels.shape
+    pages = {"page": number, "pages": file.pages} if file.pages else {}
+    return {"width": width, "height": height, **pages, "results": results}

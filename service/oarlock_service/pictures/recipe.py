@@ -54,6 +54,8 @@ class Recipe:
     channels: Channels = "rgb"
     mean: Mean = IMAGENET_MEAN
     std: Std = IMAGENET_STD
+    unfollowed: str = ""
+    """What is wrong with the side-car's first step that had to be left out."""
     sends_bytes: bool = False
     """Whether the program has been edited by `taking_pixels`."""
 

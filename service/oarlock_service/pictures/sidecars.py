@@ -42,11 +42,18 @@ def unnormalised(recipe: R) -> R:
     return replace(recipe, mean=(0,), std=_UNNORMALISED)
 
 
+def is_normalised(recipe: Recipe) -> bool:
+    return recipe.std is not _UNNORMALISED
+
+
 def _follow(recipe: R, listed: Iterable[tuple[str, Section]], readers: Mapping[str, StepReader[R]]) -> R:
     for name, fields in listed:
-        if name not in readers:
-            raise ModelError(f"{fields.place}: unknown processing step {name!r}")
-        recipe = readers[name](recipe, fields)
+        try:
+            if name not in readers:
+                raise ModelError(f"{fields.place}: unknown processing step {name!r}")
+            recipe = readers[name](recipe, fields)
+        except ModelError as error:
+            recipe = replace(recipe, unfollowed=recipe.unfollowed or str(error))
     return recipe
 
 
@@ -59,7 +66,7 @@ def _ignore(recipe: R, _: Section) -> R:
 
 
 def add_steps(recipe: R, *added: Step) -> R:
-    if recipe.std is _UNNORMALISED:
+    if not is_normalised(recipe):
         return replace(recipe, steps=recipe.steps + added)
     return replace(recipe, final_steps=recipe.final_steps + added)
 
@@ -76,7 +83,7 @@ def _normalise(
     mean: tuple[float, ...] = IMAGENET_MEAN,
     std: tuple[float, ...] = IMAGENET_STD,
 ) -> R:
-    if recipe.std is not _UNNORMALISED:
+    if is_normalised(recipe):
         raise ModelError(f"{fields.place}: the picture is normalised twice")
     return replace(
         recipe,
@@ -102,7 +109,7 @@ def _interpolation(fields: Section, key: str, default: str = "linear") -> Interp
 # PaddleDetection. PaddleX reads the same keys, with other defaults.
 
 
-def follow_paddledetection(recipe: R, file: Section, paddlex: bool) -> R:
+def follow_paddledetection(recipe: R, file: Section, paddlex: bool, **own_readers: StepReader[R]) -> R:
     readers: dict[str, StepReader[R]] = {
         "Resize": partial(_detection_resize, paddlex=paddlex),
         "NormalizeImage": partial(_detection_normalise, paddlex=paddlex),
@@ -112,7 +119,7 @@ def follow_paddledetection(recipe: R, file: Section, paddlex: bool) -> R:
         "WarpAffine": partial(_warp, keep_res=paddlex),
         "Permute": _ignore,
     }
-    return _follow(unnormalised(recipe), _typed(file.sections("Preprocess")), readers)
+    return _follow(unnormalised(recipe), _typed(file.sections("Preprocess")), readers | own_readers)
 
 
 def _detection_resize(recipe: R, fields: Section, paddlex: bool) -> R:
@@ -154,15 +161,8 @@ def _pad_stride(recipe: R, fields: Section, default: int) -> R:
 
 def _letterbox(recipe: R, fields: Section) -> R:
     height, width = read_pair(fields, "target_size")
-
-    def fitted(old_width: int, old_height: int) -> tuple[float, float]:
-        scale = min(width / old_width, height / old_height)
-        return old_width * scale, old_height * scale
-
     # PaddleDetection asks for 127.5, which becomes 128 in a picture of bytes.
-    return add_steps(
-        recipe, Resize(whole(fitted), Interpolation.AREA), Pad(exactly(width, height), (128,), centred=True)
-    )
+    return add_steps(recipe, *steps.letterbox(width, height, fill=128))
 
 
 def _warp(recipe: R, fields: Section, keep_res: bool) -> R:
@@ -183,7 +183,10 @@ def follow_paddlex(recipe: R, file: Section, **own_readers: StepReader[R]) -> R:
         "ResizeImage": _class_resize,
         "CropImage": lambda recipe, fields: add_steps(recipe, Crop(exactly(*read_pair(fields, "size")))),
         "NormalizeImage": lambda recipe, fields: _normalise(recipe, fields, fields.number("scale", 1 / 255, 1e-6, 255)),
-        **dict.fromkeys(("ToCHWImage", "DetLabelEncode", "MultiLabelEncode", "CTCLabelEncode", "KeepKeys"), _ignore),
+        **dict.fromkeys(
+            ("ToCHWImage", "DetLabelEncode", "MultiLabelEncode", "CTCLabelEncode", "ClsLabelEncode", "KeepKeys"),
+            _ignore,
+        ),
     }
     entries = file.section("PreProcess").sections("transform_ops")
     listed = [(name, entry.section(name)) for entry in entries for name in entry.values]
@@ -205,10 +208,11 @@ def _class_resize(recipe: R, fields: Section) -> R:
 # PaddleSeg
 
 
-def follow_paddleseg(recipe: R, file: Section) -> R:
+def follow_paddleseg(recipe: R, file: Section, keeps_ratio: bool) -> R:
+    """By default, PaddleX's segmenters resize to multiples of 32 and keep the ratio; others stretch."""
     readers: dict[str, StepReader[R]] = {
         "Normalize": partial(_normalise, mean=(0.5,), std=(0.5,)),
-        "Resize": partial(_segmentation_resize, paddlex="Global" in file),
+        "Resize": partial(_segmentation_resize, paddlex=keeps_ratio),
         "ResizeByLong": lambda recipe, fields: _keep_ratio(recipe, within(math.inf, read_side(fields, "long_size"))),
         "ResizeByShort": lambda recipe, fields: _keep_ratio(
             recipe, within(read_side(fields, "short_size"), min(fields.number("max_size", math.inf, 1), LONGEST_SIDE))

@@ -112,6 +112,16 @@ def short_side(side: int, interpolation: Interpolation = Interpolation.LINEAR, a
     return [trim, Resize(whole(within(side, math.inf)), interpolation, antialias)]
 
 
+def letterbox(width: int, height: int, fill: int) -> tuple[Step, ...]:
+    """As large as fits, in the centre."""
+
+    def fitted(old_width: int, old_height: int) -> tuple[float, float]:
+        scale = min(width / old_width, height / old_height)
+        return old_width * scale, old_height * scale
+
+    return Resize(whole(fitted), Interpolation.AREA), Pad(exactly(width, height), (fill,), centred=True)
+
+
 def text_page(min_side: int, max_side: int) -> tuple[Step, ...]:
     """What a DB text detector needs: sides within the limits, at the nearest multiple of 32."""
 

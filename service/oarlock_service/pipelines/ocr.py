@@ -22,7 +22,7 @@ from oarlock_service.pictures.tasks.text_recognition import TextRecognition
 from oarlock_service.pictures.text.order import reading_order
 from oarlock_service.pictures.text.regions import Region
 from oarlock_service.pictures.text.strips import Strip
-from oarlock_service.pipelines.orientation import LineReader, ReadLine, classified_turns
+from oarlock_service.pipelines.lines import LineReader, ReadLine, classified_turns
 from oarlock_service.pipelines.pipeline import Pipeline, Role
 
 _BYTES_PER_CHARACTER = 160  # with its span, as Python's objects

@@ -22,6 +22,7 @@ Options = dict[str, object]
 
 KEY = "image"
 _MAX_FIELDS = 64
+_MAX_JSON_VALUES = 2048  # room for a threshold for each class
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s{0,1000}[{\[]")
 _URL = re.compile(r"\s{0,1000}[a-z]{2,10}://", re.IGNORECASE)
 _ENCODED = re.compile(rb"data:|[a-z]{2,10}://|[\w+/-]{40}")  # No file of pictures starts like this.
@@ -53,7 +54,7 @@ def unwrap(body: bytearray, content_type: str) -> tuple[bytes | bytearray, Optio
 
 def _from_json(body: bytearray) -> tuple[bytes, Options]:
     # Base64 has none of these, and without them a parser makes few objects, however long the text.
-    if sum(map(body.count, (b",", b"[", b"{"))) > _MAX_FIELDS:
+    if sum(map(body.count, (b",", b"[", b"{"))) > _MAX_JSON_VALUES:
         raise InputError(f'expected {{"{KEY}": "<base64>"}}; tensors go to /v2/models/NAME/infer')
     try:
         document = orjson.loads(memoryview(body)[3 * body.startswith(codecs.BOM_UTF8) :])

@@ -8,26 +8,23 @@ from pydantic import Field
 
 from oarlock.model import Section
 from oarlock_service.core.jobs import Tensors
-from oarlock_service.keys import NUMERIC, Key, Side, Threshold
+from oarlock_service.keys import NUMERIC, Key, Side
 from oarlock_service.pictures.findings import Array, Finding, as_score, unexpected
 from oarlock_service.pictures.preparing import Placement
 from oarlock_service.pictures.recipe import shrunk
-from oarlock_service.pictures.sidecars import (
-    follow_paddlex,
-    unnormalised,
-)
+from oarlock_service.pictures.sidecars import follow_paddlex, unnormalised
 from oarlock_service.pictures.steps import Crop, Geometry, Step, exactly, short_side
-from oarlock_service.pictures.tasks.task import Labels, Task, label_of
+from oarlock_service.pictures.tasks.labelled import ClassThresholds, LabelledTask
+from oarlock_service.pictures.tasks.task import label_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classification(Task):
+class Classification(LabelledTask):
     name = "classification"
 
     steps: tuple[Step, ...] = (*short_side(256), Crop(exactly(224, 224)))
     max_side: Side = 0
-    labels: Labels = ()
-    threshold: Threshold = 0
+    threshold: ClassThresholds = 0
     top_k: Annotated[int, Field(ge=1, le=100_000), NUMERIC, Key("a whole number from 1 to 100000", True)] = 5
 
     @staticmethod
@@ -51,11 +48,10 @@ class Classification(Task):
 
     def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
         scores = _probabilities(outputs)
-        ranked = np.argsort(-scores, kind="stable")[: self.top_k or None].tolist()
+        ranked = np.argsort(-scores, kind="stable")[: self.top_k or None]
         return [
             {**label_of(self.labels, class_id), "score": as_score(scores[class_id])}
-            for class_id in ranked
-            if scores[class_id] >= self.threshold
+            for class_id in ranked[self.passes(ranked, scores[ranked])].tolist()
         ]
 
 

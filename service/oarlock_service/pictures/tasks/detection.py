@@ -8,29 +8,28 @@ import numpy as np
 
 from oarlock.model import Section, edits
 from oarlock_service.core.jobs import Tensors
-from oarlock_service.keys import Side, Threshold
+from oarlock_service.keys import Side
 from oarlock_service.pictures.findings import Array, Finding, as_score, masked, outlined, unexpected
 from oarlock_service.pictures.opencv import cv2
 from oarlock_service.pictures.preparing import Placement
 from oarlock_service.pictures.recipe import shrunk, without_slivers
-from oarlock_service.pictures.sidecars import (
-    follow_paddledetection,
-)
+from oarlock_service.pictures.sidecars import follow_paddledetection
 from oarlock_service.pictures.steps import Geometry
-from oarlock_service.pictures.tasks.task import Labels, Task, label_of
+from oarlock_service.pictures.tasks.labelled import ClassThresholds, LabelledTask
+from oarlock_service.pictures.tasks.task import label_of
 
 _ROTATED = 10  # class, score and four corners
-_COLUMNS = (6, 7, 8, _ROTATED)  # layout models add a reading order after the box
+_ORDERED = (7, 8)  # layout models add a place in the reading order after the box, and some a vote to break ties
+_COLUMNS = (6, *_ORDERED, _ROTATED)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Detection(Task):
+class Detection(LabelledTask):
     name = "detection"
     last_steps = (edits.keep_candidates,)
 
     max_side: Side = 0
-    labels: Labels = ()
-    threshold: Threshold = 0.5
+    threshold: ClassThresholds = 0.5
     removes_margins: bool = False
     """The program itself takes a centred picture's margins off its boxes."""
 
@@ -50,7 +49,7 @@ class Detection(Task):
         return without_slivers(shrunk(self.steps, self.max_side), self.final_steps)
 
     def settings_as_inputs(self, placement: Placement) -> Tensors:
-        return {"threshold": np.array([self.threshold], np.float32)}
+        return {"threshold": np.array([min([self.threshold, *self.class_thresholds.values()])], np.float32)}
 
     def bytes_to_interpret(self, outputs: Tensors, placement: Placement) -> int:
         """One mask at a time: at the model's size, at the picture's, and as a PNG."""
@@ -60,22 +59,28 @@ class Detection(Task):
     def interpret(self, outputs: Tensors, placement: Placement) -> list[Finding]:
         given = list(outputs.values())
         rows = next((output for output in given if output.ndim == 2 and output.shape[1] in _COLUMNS), None)
-        masks = next((output for output in given if output.ndim == 3 and output.dtype.kind in "iub"), None)
+        masks = min(
+            (output for output in given if output.ndim == 3), key=lambda each: each.dtype.kind == "f", default=None
+        )
         if rows is None:
             rows = _rows_without_boxes(given, masks)
         if masks is not None and len(masks) != len(rows):
             masks = None
         # A class of -1 marks a placeholder in a picture without objects.
-        kept = np.flatnonzero(np.isfinite(rows).all(axis=1) & (rows[:, 0] >= 0) & (rows[:, 1] >= self.threshold))
+        kept = np.flatnonzero(np.isfinite(rows).all(axis=1) & (rows[:, 0] >= 0) & self.passes(rows[:, 0], rows[:, 1]))
         kept = kept[np.argsort(-rows[kept, 1], kind="stable")]
+        if ordered := rows.shape[1] in _ORDERED:
+            kept = kept[np.lexsort((-rows[kept, -1], rows[kept, 6]))]
         rotated = rows.shape[1] == _ROTATED
         corners = _in_picture(rows[kept, 2 : _ROTATED if rotated else 6], self, placement)
 
-        results = []
+        results: list[Finding] = []
         for index, points in zip(kept, corners, strict=True):
             result: Finding = {**label_of(self.labels, int(rows[index, 0])), "score": as_score(rows[index, 1])}
             if masks is not None:
-                mask = cv2.resize((masks[index] > 0).view(np.uint8), placement.picture, interpolation=cv2.INTER_NEAREST)
+                mask = cv2.resize(
+                    (masks[index] > 0.5).view(np.uint8), placement.picture, interpolation=cv2.INTER_NEAREST
+                )
                 result.update(masked(mask.view(bool)))
             if rotated:
                 result.update(outlined(points))
@@ -83,7 +88,7 @@ class Detection(Task):
                 result["box"] = points.ravel().tolist()
             x1, y1, x2, y2 = result["box"]
             if x2 > x1 and y2 > y1:
-                results.append(result)
+                results.append({**result, "order": len(results) + 1} if ordered else result)
         return results
 
 

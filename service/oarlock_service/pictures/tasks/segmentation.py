@@ -13,9 +13,7 @@ from oarlock_service.pictures.findings import Array, Finding, masked, unexpected
 from oarlock_service.pictures.opencv import cv2
 from oarlock_service.pictures.preparing import Placement
 from oarlock_service.pictures.recipe import Mean, Std, shrunk, without_slivers
-from oarlock_service.pictures.sidecars import (
-    follow_paddleseg,
-)
+from oarlock_service.pictures.sidecars import follow_paddleseg
 from oarlock_service.pictures.steps import Geometry
 from oarlock_service.pictures.tasks.task import Labels, Task, label_of
 
@@ -38,7 +36,7 @@ class Segmentation(Task):
         return "Deploy" in sidecar
 
     def following(self, sidecar: Section, file_name: str) -> Self:
-        return follow_paddleseg(self, sidecar)
+        return follow_paddleseg(self, sidecar, keeps_ratio="Global" in sidecar)
 
     def geometry(self) -> Geometry:
         return without_slivers(shrunk(self.steps, self.max_side), self.final_steps)
@@ -61,19 +59,14 @@ class Segmentation(Task):
         first = next(iter(outputs.values()))
         if first.ndim not in (3, 4):
             raise unexpected(outputs.values(), "a map of classes or of scores")
-        planes = _without_padding(first.reshape(-1, *first.shape[-2:]), placement.onto(first))
+        planes = placement.onto(first).without_padding(first.reshape(-1, *first.shape[-2:]))
         if planes.dtype.kind == "f":
             return [0, 1], _enlarged(planes[0], placement) > 0.5
         present = np.unique(planes[0][planes[0] >= 0]).tolist()
         if list(outputs) == ["classes", "scores"] and outputs["scores"].size:
-            scores = _without_padding(outputs["scores"][0], placement.onto(first))
+            scores = placement.onto(first).without_padding(outputs["scores"][0])
             return present, _best_class(scores, present, placement)
         return present, cv2.resize(planes[0].astype(np.int32), placement.picture, interpolation=cv2.INTER_NEAREST)
-
-
-def _without_padding(planes: Array, placement: Placement) -> Array:
-    (left, top), (width, height) = map(round, placement.offset), placement.extent
-    return planes[:, top : top + height, left : left + width]
 
 
 def _enlarged(plane: Array, placement: Placement) -> Array:

@@ -51,6 +51,11 @@ class Task(Recipe):
         """Told by the keys, since every toolkit's file may be saved as inference.yml."""
         raise NotImplementedError
 
+    @classmethod
+    def can_follow(cls, sidecar: Section) -> bool:
+        """Where oarlock.yaml has named the task."""
+        return cls.is_named_by(sidecar)
+
     def following(self, sidecar: Section, file_name: str) -> Self:
         raise NotImplementedError
 

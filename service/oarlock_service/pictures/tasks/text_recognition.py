@@ -24,11 +24,12 @@ from oarlock_service.pictures.sidecars import (
 )
 from oarlock_service.pictures.steps import Geometry, Pad, exactly
 from oarlock_service.pictures.tasks.task import Part, Task, in_pieces
-from oarlock_service.pictures.text.characters import Character, Reading, joined
+from oarlock_service.pictures.text.characters import Character, Reading, is_full_width, joined
 from oarlock_service.pictures.text.strips import Strip
 
 _MAX_LINE_WIDTH = 3200
-_PIECE, _OVERLAP = 32, 6  # of a longer line, in multiples of its height
+# The length of a line's pieces and of their overlap, in multiples of its height.
+_LONG_PIECES, _SHORT_PIECES = (32, 6), (6.6, 2)
 _LOWEST_LINE = 6  # Fewer pixels hold no text, and would be stretched into any number of pieces.
 _BLANK = 0
 
@@ -88,8 +89,22 @@ class TextRecognition(Task):
         return [{"text": line.text, "score": line.score}] if line.text and line.score >= self.threshold else []
 
     async def read_lines(self, request: Request, pixels: Array, strips: Sequence[Strip]) -> list[Reading]:
-        """A line that is too long for the model is read in overlapping pieces."""
-        lines = await in_pieces(request, "preprocess", partial(self._pieces, pixels), strips)
+        """A line that is too long for the model is read in overlapping pieces.
+
+        So is one with gaps: in a long line of Chinese, PP-OCRv5 may pass over simple characters, and still score high.
+        """
+        readings = await self._read(request, pixels, strips, self._widest / self.height, _LONG_PIECES)
+        again = [at for at, reading in enumerate(readings) if reading.has_gaps and strips[at].aspect > _SHORT_PIECES[0]]
+        for at, reading in zip(
+            again, await self._read(request, pixels, [strips[at] for at in again], 0, _SHORT_PIECES), strict=True
+        ):
+            readings[at] = max(readings[at], reading, key=lambda each: each.score * sum(map(is_full_width, each.text)))
+        return readings
+
+    async def _read(
+        self, request: Request, pixels: Array, strips: Sequence[Strip], whole_up_to: float, cuts: tuple[float, float]
+    ) -> list[Reading]:
+        lines = await in_pieces(request, "preprocess", partial(self._pieces, pixels, whole_up_to, cuts), strips)
         pieces = [piece for line in lines for piece in line]
         read = iter(await self.run_all(request, pieces, lambda at, *answer: self._characters(pieces[at], *answer)))
 
@@ -100,12 +115,11 @@ class TextRecognition(Task):
 
         return await in_pieces(request, "postprocess", reading, range(len(strips)))
 
-    def _pieces(self, pixels: Array, strip: Strip) -> list["_Piece"]:
-        longest = self._widest / self.height
-        if strip.aspect <= longest or strip.size[1] < _LOWEST_LINE:
+    def _pieces(self, pixels: Array, whole_up_to: float, cuts: tuple[float, float], strip: Strip) -> list["_Piece"]:
+        if strip.aspect <= whole_up_to or strip.size[1] < _LOWEST_LINE:
             return [_Piece(strip.size, partial(strip.cut, pixels), 0, 1)]
-        longest = min(longest, _PIECE)
-        overlap = min(_OVERLAP, longest / 2) / strip.aspect
+        longest = min(cuts[0], self._widest / self.height)
+        overlap = min(cuts[1], longest / 2) / strip.aspect
         count = math.ceil((1 - overlap) / (longest / strip.aspect - overlap))
         step = (1 - overlap) / count
         ends = [(number * step, (number + 1) * step + overlap) for number in range(count)]

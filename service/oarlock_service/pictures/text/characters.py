@@ -1,6 +1,8 @@
 """From the characters along a line, as a recogniser sees them from the left, to its text."""
 
 import re
+import statistics
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,6 +27,8 @@ class Reading:
     score: float = 0
     spans: tuple[tuple[float, float], ...] = ()
     """Where each character of the text starts and ends, as fractions of the line's length."""
+    has_gaps: bool = False
+    """Whether a character seems to be missing between two of a script that is set at an even pitch."""
 
     @classmethod
     def of(cls, characters: Sequence[Character], aspect: float) -> "Reading":
@@ -40,7 +44,14 @@ class Reading:
             for _ in character.text
         ][len(seen) - len(seen.lstrip()) :]
         order, score = _logical_order(text), sum(character.score for character in characters) / len(characters)
-        return cls("".join(text[at] for at in order), as_score(score), tuple(spans[at] for at in order))
+        steps = [b.place - a.place for a, b in pairwise(characters) if all(map(is_full_width, a.text + b.text))]
+        has_gaps = len(steps) >= 4 and max(steps) > 1.5 * statistics.median(steps)
+        return cls("".join(text[at] for at in order), as_score(score), tuple(spans[at] for at in order), has_gaps)
+
+
+def is_full_width(character: str) -> bool:
+    """As Chinese, Japanese and Korean are."""
+    return unicodedata.east_asian_width(character) in ("W", "F")
 
 
 def joined(pieces: Sequence[Sequence[Character]], seams: Sequence[float], reach: float) -> list[Character]:

@@ -12,6 +12,7 @@ BYTES_PER_PIXEL = 16
 # In the picture's pixels.
 _SMALLEST_MARK, _LARGEST_MARK = 4, 96
 _CELL = 32
+_SOLID = 0.75  # Dots and dashes fill this much of their boxes, and letters less.
 _FAINTEST_INK = 24  # grey levels; a scan's noise stays below
 _LEGIBLE_MARK = 8  # in the detector's pixels, as in type of about 14
 _CHEAP_AREA = 1_000_000  # No picture is shrunk below this, or enlarged beyond it, for its print's sake.
@@ -32,7 +33,7 @@ def print_size(pixels: Array) -> float:
     _, _, boxes, centres = cv2.connectedComponentsWithStats(_ink(pixels))
     short, long = np.sort(boxes[1:, 2:4]).T
     sizes = np.minimum(long, 1.5 * short)  # Letters may run together.
-    is_mark = (sizes >= _SMALLEST_MARK) & (sizes <= _LARGEST_MARK)
+    is_mark = (sizes >= _SMALLEST_MARK) & (sizes <= _LARGEST_MARK) & (boxes[1:, 4] < _SOLID * short * long)
     if not is_mark.any():
         return math.inf
     columns, rows = (centres[1:][is_mark] // _CELL).astype(int).T

@@ -1,12 +1,12 @@
-"""Which way up a page and its lines stand. Nothing is turned without good evidence: upside down, `12` reads as `ZT`.
+"""Reading a page's lines the right way up, and a second time where the first reading is in doubt.
 
-The best evidence is the recogniser's own confidence, so a classifier only says what is worth a second reading.
+Nothing is turned without good evidence: upside down, `12` reads as `ZT`. The best evidence is the recogniser's own
+confidence, so a line classifier only says what is worth a second reading.
 """
 
 import heapq
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from oarlock_service.core.request import Request
@@ -14,7 +14,7 @@ from oarlock_service.pictures.findings import Array
 from oarlock_service.pictures.tasks.classification import Classification
 from oarlock_service.pictures.tasks.task import Part, in_pieces
 from oarlock_service.pictures.tasks.text_recognition import TextRecognition
-from oarlock_service.pictures.text.characters import Reading
+from oarlock_service.pictures.text.characters import Reading, is_full_width
 from oarlock_service.pictures.text.order import UPRIGHT_COLUMN, runs_down
 from oarlock_service.pictures.text.strips import Strip
 
@@ -26,12 +26,15 @@ _ENOUGH_CHARACTERS = 4  # Fewer may make sense either way up.
 _LONG_ENOUGH = 2  # times its height, for a line that could hold so many
 _LIKELY = 0.7  # a classifier's score
 
+Judge = Callable[[Reading, Reading], bool]
+"""Whether a second reading is better than the first."""
+
 
 @dataclass(frozen=True)
 class ReadLine:
     strip: Strip
     """The way up in which it was read."""
-    reading: Reading
+    reading: Reading = field(default_factory=Reading)
     flipped: bool = False
 
 
@@ -76,25 +79,25 @@ class LineReader:
         lines = list(map(ReadLine, level, await self._read(level)))
         suspects = await self._suspects(level)
         others = await self.request.work("preprocess", self._other_ways, strips, lines, suspects)
-        for (at, other), reading in zip(others, await self._read([other for _, other in others]), strict=True):
-            if other is strips[at]:
-                if _stands_better(reading, lines[at].reading):
-                    lines[at] = ReadLine(other, reading)
-            elif _flips_better(reading, lines[at].reading, at in suspects):
-                lines[at] = ReadLine(other, reading, flipped=True)
+        for (at, other, is_better), reading in zip(
+            others, await self._read([each.strip for _, each, _ in others]), strict=True
+        ):
+            if is_better(reading, lines[at].reading):
+                lines[at] = replace(other, reading=reading)
         return lines
 
     def _other_ways(
         self, strips: Sequence[Strip], lines: list[ReadLine], suspects: set[int]
-    ) -> list[tuple[int, Strip]]:
+    ) -> list[tuple[int, ReadLine, Judge]]:
         """The second readings that are worth their cost, each with its line's number."""
-        others = []
+        others: list[tuple[int, ReadLine, Judge]] = []
         for at, (strip, line) in enumerate(zip(strips, lines, strict=True)):
             is_weak = line.reading.score < _SURE
             if at in suspects or (self.auto_rotate and is_weak and line.strip.aspect >= _LONG_ENOUGH):
-                others.append((at, line.strip.turned(2)))
+                flipped = ReadLine(line.strip.turned(2), flipped=True)
+                others.append((at, flipped, partial(_flips_better, is_suspect=at in suspects)))
             if line.strip is not strip and (is_weak or len(line.reading.text) < 2):
-                others.append((at, strip))  # It may be one slim character, and no column.
+                others.append((at, ReadLine(strip), _stands_better))  # It may be one slim character, and no column.
         return others
 
     async def _suspects(self, strips: Sequence[Strip]) -> set[int]:
@@ -132,7 +135,7 @@ def _confidence(strips: Sequence[Strip], readings: Sequence[Reading]) -> float:
 
 def _is_written_downwards(text: str) -> bool:
     """Columns of Chinese, Japanese or Korean are at home on an upright page."""
-    return sum(unicodedata.east_asian_width(character) in "WF" for character in text) > 0.8 * len(text)
+    return sum(map(is_full_width, text)) > 0.8 * len(text)
 
 
 def _stands_better(standing: Reading, lying: Reading) -> bool:
