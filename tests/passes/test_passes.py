@@ -146,6 +146,14 @@ def test_anchors_are_made_on_the_host_while_the_device_is_busy(b):
     assert [op.native for op in program.body.ops] == [True, True, False, False, False, True]
 
 
+def test_an_op_without_a_kernel_on_the_host_stays_on_the_device_though_it_reads_no_input(b):
+    y = conv(b, conv(b, picture(b)))
+    anchors = b.emit(Unary("affine", 8.0, 4.0), b.emit(Cast(FLOAT32), b.emit(Range(y.shape[3], INT64))))
+    placement = placing(lambda op: True, remote=True, host_has_kernel=lambda op: isinstance(op.operator, Range | Cast))
+    program = optimized(b, b.emit(Binary("add"), y, anchors), passes=[placement])
+    assert all(op.native for op in program.body.ops)
+
+
 def test_a_pass_that_breaks_the_program_is_named(b):
     def drop_first(program):
         return replace(program, body=replace(program.body, ops=program.body.ops[1:]))

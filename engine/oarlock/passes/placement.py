@@ -40,8 +40,9 @@ def placing(has_kernel: HasKernel, *, remote: bool, host_has_kernel: HasKernel |
             on_device = _spread(body, lambda op, fed: op in large or (fed and op in native))
             native = set(_with_feeders(body, native, {op for op in native if not on_device.isdisjoint(op.outputs)}))
         if host_has_kernel:
-            native -= _from_sizes_alone(body, native)
-            native -= _too_small(body, native, lambda op: is_copy(op) or host_has_kernel(op), is_step=False)
+            movable = {op for op in native if is_copy(op) or host_has_kernel(op)}
+            native -= _from_sizes_alone(body, native, movable)
+            native -= _too_small(body, native, movable.__contains__, is_step=False)
         return replace(program, body=_marked(body, native))
 
     return placement
@@ -100,12 +101,13 @@ def _with_feeders(block: Block, able: set[Op], native: set[Op]) -> Iterator[Op]:
             on_host.update(op.reads)
 
 
-def _from_sizes_alone(block: Block, native: set[Op]) -> set[Op]:
+def _from_sizes_alone(block: Block, native: set[Op], movable: set[Op]) -> set[Op]:
     """The ops that make anchors and the like. The host has time for them while the device works on what came before."""
     known: set[Value] = set()
     makers: list[Op] = []
     for op in block.ops:
-        if not is_dynamic(op) and all(value in known or value.data is not None for value in op.inputs):
+        may_move = op in movable or not (op in native or is_dynamic(op))
+        if may_move and all(value in known or value.data is not None for value in op.inputs):
             known.update(op.outputs)
             makers.append(op)
     spared: set[Op] = set()
