@@ -28,6 +28,7 @@ from oarlock.program.values import Array
 from oarlock.runtime.memory import Space, return_free_memory
 
 _LOG = logging.getLogger("oarlock")
+_NOT_COMPARED = "%s was not compared with FP32 on the CPU: %s"
 _WARM_UP_SECONDS = 10.0
 _WARM_UP_STEPS = 16
 _WARM_UP_ELEMENTS = 1 << 25
@@ -75,7 +76,10 @@ def load_executor(
             executor = EngineExecutor(
                 delegation, lambda each: optimize(run_passes(each, edits), backend), backend, threads, base
             )
-            doubted.append((delegation.original, delegation.program, precision))
+            if executor.example_is_in_range:
+                doubted.append((delegation.original, delegation.program, precision))
+            elif not base:
+                _LOG.warning(_NOT_COMPARED, folder, f"{engine} does not take the made-up input's shape")
         executor.rows_are_independent = may_stack
         del edited
         return_free_memory()
@@ -83,7 +87,7 @@ def load_executor(
         inputs = example_inputs(executor) if fits else None
         for original, tested, claimed in () if base else doubted:
             if reason := require_agreement(original, tested, backend, claimed, inputs, optimize):
-                _LOG.warning("%s was not compared with FP32 on the CPU: %s", folder, reason)
+                _LOG.warning(_NOT_COMPARED, folder, reason)
         if inputs is not None:
             # Made-up values may be out of a model's range or keep it looping, which says nothing against the model.
             with suppress(InputError, DeadlineError):

@@ -85,6 +85,14 @@ def test_requests_outside_the_range_run_natively_from_any_thread(tmp_path):
         np.testing.assert_allclose(result.outputs["y"], native.run(picture(side))["y"], atol=1e-4)
 
 
+def test_a_model_loads_though_its_engine_cannot_take_the_declared_shape(tmp_path, caplog):
+    p = ProgramBuilder()
+    pooled = p.op("pool2d", p.op("tanh", p.input("x", [1, 3, 4, 4])), pooling_type="max", ksize=[5, 5], strides=[2, 2])
+    model = oarlock.load(p.save(tmp_path, y=p.op("relu", pooled)), "cpu", engine="onnxruntime")
+    assert "was not compared" in caplog.text
+    assert model.run(picture(7))["y"].shape == (1, 3, 2, 2)
+
+
 def test_paddles_own_ranges_are_read(tmp_path):
     shapes = "{x: [[1, 3, 2, 2], [1, 3, 4, 4], [1, 3, 6, 6]]}"
     (tmp_path / "inference.yml").write_text(f"Hpi: {{backend_configs: {{tensorrt: {{dynamic_shapes: {shapes}}}}}}}")

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,8 @@ class EngineExecutor(Executor):
             pairs = list(zip(self.example_shapes[name], ranges, strict=True))
             if any(each and not each.least <= size <= each.most for size, each in pairs):
                 self.example_shapes[name] = tuple(each.best if each else size for size, each in pairs)
+        pairs_of_axes = (zip(*each, strict=True) for each in zip(self._axes, self.example_shapes.values(), strict=True))
+        self.example_is_in_range = all(self._conditions(dict(chain.from_iterable(pairs_of_axes))))
         self._engine_weights: Reservation = POOL.reserve(delegation.model_bytes, backend.space, lasting=True)
         weakref.finalize(self, self._engine_weights.release).atexit = False
 
