@@ -6,7 +6,8 @@
 
 A time runs from NumPy arrays in to NumPy arrays out. `fixed` is the median of the runs of one shape, after a warm-up.
 `unseen` is the mean over shapes drawn at random, each run once. A lead is the best peer's figure over Oarlock's. The
-exit status is 1 if an answer of Oarlock's in FP32 differs from Paddle's or, without that engine, from ONNX Runtime's.
+exit status is 1 if an answer of Oarlock's in FP32 is wrong. A full-size model is held to Paddle's recorded answers,
+since Paddle2ONNX changes those of some. A small one is held to Paddle or, without that engine, to ONNX Runtime.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import numpy as np
 
 from benchmarks.harness.cases import CASES, FULL_SIZE_CASES, Case, Size, conformance, new_parser
 from benchmarks.harness.contest import PAUSE, Contest, Turn, describe_machine, is_ours, within
-from benchmarks.harness.preparation import converted, zoo_model
+from benchmarks.harness.preparation import converted, zoo_model, zoo_samples
 
 ENGINES = {
     "oarlock": "Oarlock",
@@ -59,14 +60,15 @@ MEASURES: dict[str, Callable[[Figures], float | None]] = {
 def measure(
     case: Case, folder: Path, engines: list[str], args: argparse.Namespace
 ) -> tuple[dict[str, Figures], list[str]]:
-    """Each engine's figures, and the ways in which Oarlock's answers differed from a peer's."""
+    """Each engine's figures, and the ways in which Oarlock's answers were wrong."""
     rng = np.random.default_rng(args.seed)
     sizes = case.unseen(MOST_UNSEEN_SHAPES, rng)
-    differences = conformance(args.data)["differences"]
+    checker, is_recorded = conformance(args.data), folder.name in FULL_SIZE_CASES
+    differences = checker["differences"]
 
     def disagreements(size: Size, turns: dict[str, Turn]) -> list[str]:
         judge = turns.get("paddle") or turns.get("onnxruntime")
-        if not judge or judge.error or "oarlock" not in turns:
+        if is_recorded or not judge or judge.error or "oarlock" not in turns:
             return []
         found = differences(case.rules, judge.outputs, turns["oarlock"].outputs)
         return [f"{folder.name} at {size}: {text}" for text in found]
@@ -88,6 +90,10 @@ def measure(
         for name, engine in contest.engines.items():
             figures[name].peak_mib = engine.peak_mib
             figures[name].failures += engine.restarts
+        if is_recorded and (ours := contest.engines.get("oarlock")):
+            for sample, inputs, expected in checker["samples"](zoo_samples(folder.name)):
+                found = differences(case.rules, expected, ours.run(inputs).outputs)
+                wrong += [f"{folder.name}, sample {sample}: {text}" for text in found]
     return figures, wrong
 
 
@@ -109,7 +115,7 @@ def print_table(results: Results, measure: str) -> None:
     if not rows:
         return
     ratios = {model: leads(row) for model, row in rows.items()}
-    engines, titles = (list(next(iter(each.values()))) for each in (rows, ratios))
+    engines, titles = (list(max(each.values(), key=len)) for each in (rows, ratios))
     digits = 0 if measure.endswith("MiB") else 1
 
     def print_row(cells: Iterable[str]) -> None:
@@ -118,7 +124,7 @@ def print_table(results: Results, measure: str) -> None:
     print_row([measure, *(ENGINES[name] for name in engines), *titles])
     print("|---|" + "--:|" * (len(engines) + len(titles)))
     for model, row in rows.items():
-        figures = (f"{row[name]:.{digits}f}" for name in engines)
+        figures = (f"{row[name]:.{digits}f}" if name in row else "fails" for name in engines)
         print_row([model, *figures, *(f"**{ratios[model][title]:.2f}x**" for title in titles)])
     medians = (statistics.median(each[title] for each in ratios.values()) for title in titles)
     print_row(["median", *[""] * len(engines), *(f"**{median:.2f}x**" for median in medians)])
@@ -199,7 +205,7 @@ def main() -> None:
     if args.plot:
         plot(results, args.plot)
     if wrong:
-        sys.exit("\n".join(["Oarlock's answers differ from a peer's:", *wrong]))
+        sys.exit("\n".join(["Oarlock's answers are wrong:", *wrong]))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def main() -> None:
                 turns = contest.repeated(inputs, args.seconds)
                 times = {name: turn.seconds * 1e3 for name, turn in turns.items() if not turn.error}
                 shape = "x".join(map(str, max(inputs.values(), key=lambda array: array.size).shape))
-                cells = (f"{times[name]:.2f} |" if name in times else "fails |" for name in turns)
+                cells = (f"{times[name]:.2f} |" if name in times else "fails |" for name in args.engines)
                 print(f"| {model} | {shape} |", *cells, f"{lead(times):.2f}x |", flush=True)
                 if "oarlock" in turns:
                     found = checker["differences"](cases[model]["compare"], expected, turns["oarlock"].outputs)

@@ -105,7 +105,8 @@ class Contest:
         if any(_reads_onnx(name, folder) for name in names):
             converted(folder)  # once, before the engines load side by side
         with ThreadPoolExecutor() as pool:
-            self.engines = dict(zip(names, pool.map(lambda name: Engine(name, folder, threads), names), strict=True))
+            started = pool.map(lambda name: _started(name, folder, threads), names)
+            self.engines = {engine.name: engine for engine in started if engine}
         self._pause = pause
         self._warm_up: Inputs | None = None
 
@@ -146,6 +147,17 @@ class Contest:
         engine.restart(warm_up)  # OpenVINO sometimes aborts when shapes change
         time.sleep(pause)
         return engine.run(inputs)
+
+
+def _started(name: str, folder: Path, threads: int) -> Engine | None:
+    """A peer that cannot load the model sits the contest out."""
+    try:
+        return Engine(name, folder, threads)
+    except EngineDied as death:
+        if is_ours(name):
+            raise
+        print(f"{folder.name}: {death}", file=sys.stderr)
+        return None
 
 
 def within(seconds: float, items: Iterable[T]) -> Iterator[T]:

@@ -18,6 +18,11 @@ def zoo_model(data: Path, name: str) -> Path:
     return folder
 
 
+def zoo_samples(name: str) -> Path:
+    """Inputs with Paddle's answers, which are built with the model."""
+    return PEERS / "zoo/samples" / name
+
+
 def is_pir(folder: Path) -> bool:
     return paddle_files(folder)[0].suffix == ".json"
 
