@@ -24,6 +24,12 @@ function(add_kernels instruction_set)
   target_compile_definitions(${instruction_set} PRIVATE OARLOCK_ISA=${instruction_set})
   target_compile_options(${instruction_set} PRIVATE -ffp-contract=off ${ARGN})
   target_link_libraries(oarlock PRIVATE ${instruction_set})
+  # Parsing the intrinsics and the standard library would take half of the build. A compiler cache saves more, but
+  # cannot serve files that use a precompiled header. GCC forgets the pragmas there that silence its own intrinsics.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${instruction_set} PRIVATE <array> <bit> <cmath> ${backends}/cpu/kernels/simd.h)
+    target_compile_options(${instruction_set} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+  endif()
 endfunction()
 
 # The portable build comes first: of a library template that several builds instantiate, the linker keeps the first.
