@@ -154,7 +154,7 @@ def test_a_stream_answers_in_order_and_outlives_an_error(client):
     answers = queue.Queue()
     client.start_stream(lambda result, error: answers.put(str(error) if error else result.as_numpy("x_out").item()))
     for value in (1, POISON, 3, 4, 5):
-        client.async_stream_infer("double", tensors(row(value)))
+        client.async_stream_infer("double", tensors(row(value)), enable_empty_final_response=True)  # as perf_analyzer
     assert [answers.get(timeout=60) for _ in range(5)] == [2, "the value -1", 6, 8, 10]
     client.stop_stream()
 

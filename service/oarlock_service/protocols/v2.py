@@ -46,6 +46,7 @@ class Message(BaseModel):
 class RequestParameters(Message):
     binary_data_output: bool = Field(default=False, description="Send every output as a binary tensor.")
     timeout: Count | None = Field(default=None, description="Microseconds; 0 is no limit.")
+    triton_enable_empty_final_response: bool = Field(default=False, description="No effect: each answer is final.")
 
 
 class InputParameters(Message):
