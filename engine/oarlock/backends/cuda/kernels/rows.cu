@@ -48,7 +48,8 @@ DEVICE void fold(const Reduction& a, Number total, Combine combine) {
   const int64_t begin = team.outermost * a.part_step;
   const int64_t end = team.exists ? least(begin + a.part_length, a.rows.length) : 0;
   as_input<Number>(a.rows.input, team.input, [&](auto* row) {
-#pragma unroll 8
+    // Eight integers at once would spill on sm_90.
+#pragma unroll(sizeof(Number) == sizeof(float) ? 8 : 2)
     for (int64_t at = begin + team.member; at < end; at += team.size)
       total = combine(total, Number(row[at * a.rows.input_step]));
   });
