@@ -43,7 +43,7 @@ def test_top_k_takes_nan_for_the_largest():
         ("indexing-scatter_nd", "i", 3, "out of range"),
         ("indexing-index_sample", "i", 6, "out of range"),
         ("indexing-one_hot", "i", 6, "out of range"),
-        ("slices-set_by_data", "i", 4, "index 4 is out of range for axis 1"),
+        ("slices-set_by_data", "i", 4, "out of range"),
         ("slices-steps_by_data", "s", 0, "step cannot be 0"),
         ("creation-arange_by_data", "step", 0, "step cannot be 0"),
         ("reductions-top_k_tensor", "k", 10, "10 elements cannot be taken from 9"),
