@@ -46,10 +46,12 @@ def backend(gpu):
     return CudaBackend(gpu)
 
 
-MORE_SETTINGS = [pytest.param(each, marks=pytest.mark.slow) for each in ("sm_86-backwards", "sm_75-forwards")]
+# Each chip takes builds of its own, which cost more than the tests that run on them.
+QUICK, *OTHERS = *SETTINGS, "sm_86-backwards", "sm_75-forwards"
+SLOW = [pytest.param(each, marks=pytest.mark.slow) for each in OTHERS]
 
 
-@pytest.fixture(params=["gpu"] if REAL_GPU else SETTINGS + MORE_SETTINGS)
+@pytest.fixture(params=["gpu"] if REAL_GPU else [QUICK, *SLOW])
 def strict_gpu(request, monkeypatch):
     """With guard bytes round every tensor, on each kind of chip and in each order of the threads."""
     if REAL_GPU:

@@ -174,6 +174,7 @@ def unchosen():
         forget()
 
 
+@pytest.mark.slow
 def test_the_device_is_chosen_by_number(machine, unchosen, folder, check):
     before = machine.allocated(1)
     select_backend("cuda:1").takes_small_work = True

@@ -18,6 +18,7 @@ from tests.kernels.cases import CASES as SHARED_CASES
 from tests.kernels.cases import REFUSALS
 
 REFERENCES = {"casts_and_copies_of_every_type": ["Cast"]}  # From FP64.
+SLOW = {"attention", "top_k"}  # Nothing else in the quick tests needs their builds.
 
 
 def first_convolution_of_bytes(g):
@@ -33,7 +34,7 @@ CASES = {**SHARED_CASES, "first_convolution_of_bytes": first_convolution_of_byte
 
 
 @pytest.mark.parametrize("real", TOLERANCES)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES])
 def test_kernels_match_their_references(strict_gpu, name, real, monkeypatch):
     monkeypatch.setattr(strict_gpu, "multiprocessors", 2)  # So that small sizes reach every tile.
     assert_matches_reference(CASES[name], real, strict_gpu, references=REFERENCES.get(name, ()))
