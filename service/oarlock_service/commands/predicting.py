@@ -4,13 +4,12 @@ import asyncio
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import orjson
 from rich.console import Console
@@ -27,18 +26,20 @@ from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.libraries import configure_picture_libraries
 from oarlock_service.pictures.pages import Pages
 from oarlock_service.pictures.reading import page_reply, reader_for
+from oarlock_service.protocols.document import Conversion
 from oarlock_service.settings import Settings
 
+_DOCUMENT_SUFFIXES = {"json": "json", "ndjson": "ndjson", "text": "txt", "markdown": "md", "pdf": "pdf"}
 _SUFFIX = re.compile(r"\.(a?png|avif|bmp|gif|hei[cf]|j2k|jfif|jp[2egx]|jpeg|p[bgnp]m|pdf|tiff?|webp)$", re.IGNORECASE)
 
 
 def report(
-    path: str, places: list[Path], pages: Pages, device: str, options: Mapping[str, object], drawings: Path | None
+    path: str, places: list[Path], pages: Pages, device: str, options: Mapping[str, object], folder: Path | None
 ) -> bool:
     """One file's or page's failure does not stop the others. False if there was any."""
     configure_picture_libraries()
     neighbours = Neighbours(only_source(path), Settings(device=device))
-    return asyncio.run(_Report(local_core(neighbours), neighbours.main, pages, options, drawings).of(places))
+    return asyncio.run(_Report(local_core(neighbours), neighbours.main, pages, options, folder).of(places))
 
 
 @dataclass
@@ -47,21 +48,30 @@ class _Report:
     servable: Servable
     pages: Pages
     options: Mapping[str, object]
-    drawings: Path | None
+    folder: Path | None
+    """For drawings or, if the options name a format, for documents."""
     console: Console = field(default_factory=partial(Console, stderr=True))
     succeeded: bool = True
     taken: set[Path] = field(default_factory=set)
 
     async def of(self, places: list[Path]) -> bool:
         with Request(self.core) as request:
-            reader_for(request, self.servable, self.options)
+            if "format" in self.options:
+                kind = Conversion(request, self.servable, self.options).order.format
+            else:
+                kind, _ = None, reader_for(request, self.servable, self.options)
         files = [file for place in places for file in (self._files_in(place) if place.is_dir() else [place])]
+        if kind == "pdf" and not self.folder and (len(files) > 1 or sys.stdout.isatty()):
+            raise InputError("say where the PDFs go, with --output DIR")
         self.taken = {file.resolve() for file in files}
         quiet = not self.console.is_terminal
         with Progress(console=self.console, transient=True, disable=quiet, redirect_stdout=False) as progress:
             bar = progress.add_task("Pictures", total=len(files))
             for file in files:
                 with self._reporting(file), Request(self.core) as request:
+                    if kind:
+                        await self._document(request, file, partial(progress.advance, bar))
+                        continue
                     async with open_file(request, _read(file)) as opened:
                         for number in (numbers := self.pages.of(opened.pages)):
                             with self._reporting(f"{file}, page {number}" if opened.pages else file):
@@ -69,22 +79,48 @@ class _Report:
                             progress.advance(bar, 1 / len(numbers))
         return self.succeeded
 
+    async def _document(self, request: Request, file: Path, advance: Callable[[float], None]) -> None:
+        def on_page(count: int, error: OarlockError | None) -> None:
+            advance(1 / count)
+            if error:
+                self._fail(file, error)
+
+        conversion = Conversion(request, self.servable, {**self.options, "pages": self.pages})
+        kind, data = conversion.order.format, _read(file)
+        above = self.console if self.console.is_terminal and sys.stdout.isatty() else None
+        if self.folder:
+            parts, path = (
+                await conversion.whole(data, on_page),
+                _free_name(self.folder, file.stem, self.taken, _DOCUMENT_SUFFIXES[kind]),
+            )
+            with _writing(path), path.open("wb") as stream:
+                stream.writelines(parts)
+        elif kind == "ndjson":
+            async with aclosing(conversion.lines(data, on_page)) as lines:
+                async for line in lines:
+                    _print([line], above)
+        else:
+            _print([*await conversion.whole(data, on_page), b"" if kind in ("pdf", "text") else b"\n"], above)
+
     async def _page(self, file: Path, opened: File, number: int) -> None:
         with Request(self.core) as request:  # One for each page, so that a long file's results do not add up.
             async with opened.page(number) as page:
                 results = await reader_for(request, self.servable, self.options)(request, page.pixels)
-                if self.drawings:
+                if self.folder:
                     stem = f"{file.stem}-page-{number}" if opened.pages else file.stem
-                    _save(page.pixels, results, _free_name(self.drawings, stem, self.taken))
+                    _save(page.pixels, results, _free_name(self.folder, stem, self.taken))
         names = {"file": _name(file), "model_name": self.servable.name, "model_version": self.servable.version}
         is_under_bar = self.console.is_terminal and sys.stdout.isatty()
-        _print(names | page_reply(opened, number, page, results), self.console if is_under_bar else None)
+        _print(
+            [orjson.dumps(names | page_reply(opened, number, page, results)), b"\n"],
+            self.console if is_under_bar else None,
+        )
 
     def _files_in(self, folder: Path) -> list[Path]:
-        """At any depth, told by their suffixes. Hidden files and earlier drawings are passed over."""
-        files, drawings = list[Path](), self.drawings and self.drawings.resolve()
+        """At any depth, told by their suffixes. Hidden files and earlier results are passed over."""
+        files, own = list[Path](), self.folder and self.folder.resolve()
         for parent, folders, names in os.walk(folder, onerror=lambda error: self._fail(error.filename, error.strerror)):
-            folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() != drawings]
+            folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() != own]
             files += [Path(parent, name) for name in names if name[0] != "." and _SUFFIX.search(name)]
         if not files:
             self._fail(folder, "the folder holds no pictures or PDFs")
@@ -106,12 +142,12 @@ def _name(what: object) -> str:
     return str(what).encode(errors="backslashreplace").decode()
 
 
-def _print(reply: dict[str, Any], above: Console | None) -> None:
+def _print(parts: list[bytes], above: Console | None) -> None:
     if above:  # the progress bar, not through it
-        return above.out(orjson.dumps(reply).decode(), highlight=False)
+        return above.out(*map(printable, b"".join(parts).decode().expandtabs().splitlines()), sep="\n", highlight=False)
     try:
         with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-            stream.write(orjson.dumps(reply) + b"\n")
+            stream.writelines(parts)
     except OSError as error:
         raise OarlockError(f"cannot write the results: {error.strerror}") from None
     return None
@@ -128,17 +164,23 @@ def _read(file: Path) -> bytes:
     return data
 
 
-def _free_name(folder: Path, stem: str, taken: set[Path]) -> Path:
-    """Never one of the pictures, nor another picture's drawing."""
-    names = (folder / (f"{stem}-{number}.png" if number > 1 else f"{stem}.png") for number in count(1))
+def _free_name(folder: Path, stem: str, taken: set[Path], suffix: str = "png") -> Path:
+    """Never one of the pictures, nor another one's result."""
+    names = (folder / (f"{stem}-{number}.{suffix}" if number > 1 else f"{stem}.{suffix}") for number in count(1))
     name = next(name for name in names if name.resolve() not in taken)
     taken.add(name.resolve())
     return name
 
 
 def _save(pixels: Array, results: list[Finding], path: Path) -> None:
+    with _writing(path):
+        draw(pixels, results).save(path)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draw(pixels, results).save(path)
+        yield
     except OSError as error:
         raise OarlockError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,6 +1,7 @@
 """One call, from whatever transport: what it takes, and the ways in which it has work done."""
 
 import asyncio
+import copy
 import logging
 import random
 import re
@@ -86,6 +87,17 @@ class Request:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    @contextmanager
+    def part(self) -> Iterator[Self]:
+        """The same request, for one page of many: the memory that it keeps is given back when the block ends."""
+        part = copy.copy(self)
+        part.memory = Claim(self.core.budget)
+        part.hold = part.memory.hold
+        try:
+            yield part
+        finally:
+            part.memory.release()
 
     # Admission
 

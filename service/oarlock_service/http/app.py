@@ -8,13 +8,24 @@ from starlette.exceptions import HTTPException
 
 from oarlock_service.http.gateway import Gateway
 from oarlock_service.http.refusals import refuse_route
-from oarlock_service.http.routes import docs, health, inference, metadata, paddlex, pictures, pixels, repository
+from oarlock_service.http.routes import (
+    docs,
+    documents,
+    health,
+    inference,
+    metadata,
+    paddlex,
+    pictures,
+    pixels,
+    repository,
+)
 from oarlock_service.service import Service
 
 # Routes are tried in this order, so those that must be quick come first.
 ROUTERS = (
     inference.router,
     pictures.router,
+    documents.router,
     paddlex.router,
     health.router,
     metadata.router,

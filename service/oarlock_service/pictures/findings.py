@@ -24,6 +24,9 @@ class Finding(TypedDict, total=False):
     order: int
     area: int
     mask: str
+    html: str
+    cells: list[dict[str, Any]]
+    lines: list["Finding"]
 
 
 def as_score(value: float) -> float:

@@ -16,6 +16,7 @@ from oarlock_service.pictures.tasks.detection import Detection
 from oarlock_service.pictures.tasks.keypoints import Keypoints
 from oarlock_service.pictures.tasks.line_orientation import LineOrientation
 from oarlock_service.pictures.tasks.segmentation import Segmentation
+from oarlock_service.pictures.tasks.table import TableStructure
 from oarlock_service.pictures.tasks.task import Task
 from oarlock_service.pictures.tasks.text_detection import TextDetection
 from oarlock_service.pictures.tasks.text_recognition import TextRecognition
@@ -29,6 +30,7 @@ TASKS: dict[str, type[Task]] = {
         Segmentation,
         TextDetection,
         TextRecognition,
+        TableStructure,
         LineOrientation,
         Keypoints,
         AnomalyDetection,

@@ -9,6 +9,7 @@ from oarlock_service.errors import quote
 from oarlock_service.protocols.paddlex.classification import IMAGE_CLASSIFICATION
 from oarlock_service.protocols.paddlex.codec import Envelope, answer
 from oarlock_service.protocols.paddlex.detection import INSTANCE_SEGMENTATION, OBJECT_DETECTION
+from oarlock_service.protocols.paddlex.documents import LAYOUT_PARSING, TABLE_RECOGNITION
 from oarlock_service.protocols.paddlex.ocr import OCR
 from oarlock_service.protocols.paddlex.route import AnyRoute, Json
 from oarlock_service.protocols.paddlex.segmentation import SEMANTIC_SEGMENTATION
@@ -18,6 +19,8 @@ __all__ = ["OCR", "ROUTES", "AnyRoute", "Envelope", "Json", "answer", "route_of"
 
 ROUTES: tuple[AnyRoute, ...] = (
     OCR,
+    LAYOUT_PARSING,
+    TABLE_RECOGNITION,
     OBJECT_DETECTION,
     INSTANCE_SEGMENTATION,
     IMAGE_CLASSIFICATION,

@@ -32,6 +32,8 @@ class Sheet:
 
     page: Page
     number: int
+    count: int | None = None
+    """Of the file's pages. None for a picture."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -74,7 +76,7 @@ async def read_pages(
 
         async def read_page(number: int) -> tuple[bytes, tuple[int, int]]:
             async with _page(file, number, text_layer) as page:
-                sheet = Sheet(page, number)
+                sheet = Sheet(page, number, file.pages)
                 result = await read(sheet)
                 return await request.work("encode", whole_json, result, request.keep_output), sheet.size
 
