@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import orjson
 
 from oarlock import InputError, ModelError, TooLargeError
 from oarlock_service.core.request import Core, Request
@@ -18,6 +19,7 @@ from oarlock_service.pictures.files import Bytes, Pixels
 from oarlock_service.pictures.files.page import check_page
 from oarlock_service.pictures.files.readers.limits import OverLimitError, check_size
 from oarlock_service.pictures.findings import Array
+from oarlock_service.protocols import document
 from oarlock_service.protocols.picture import answer, read_options
 from oarlock_service.settings import Settings
 
@@ -51,6 +53,14 @@ class Predictor:
         if isinstance(picture, np.ndarray):
             return self._call(_answer_for_pixels, _as_rgb(picture), options)
         return self._call(answer, _contents(picture), options)
+
+    def document(self, file: File, **options: object) -> dict[str, Any] | str | bytes:
+        """What the /document route answers for all pages: a dict, or by `format` text, Markdown or a PDF's bytes."""
+        media_type, parts = self._call(document.answer, _contents(file), options)
+        whole = b"".join(parts)
+        if media_type == document.MEDIA_TYPES["json"]:
+            return dict(orjson.loads(whole))
+        return whole if media_type == document.MEDIA_TYPES["pdf"] else whole.decode()
 
     def close(self) -> None:
         """Wait for the calls in progress, and free the models and the threads. Later calls raise ModelError."""
@@ -115,7 +125,7 @@ def _contents(file: File) -> Bytes:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from error
     if not isinstance(file, bytes | bytearray | memoryview):
-        raise InputError(f"give a file's path, its bytes or a NumPy array, not a {type(file).__name__}")
+        raise InputError(f"give a file's path or bytes, or an array to `predict`, not a {type(file).__name__}")
     if len(file) > Settings.max_body_size:
         raise TooLargeError(f"the file is larger than the limit of {Settings.max_body_size >> 20} MiB")
     return file

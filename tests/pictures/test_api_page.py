@@ -7,7 +7,13 @@ import pytest
 
 from tests.support.server import Server
 
-PICTURE_ROUTES = {"/v1/models/{name}/image", "/v1/models/{name}/picture", "/ocr", "/object-detection"}
+PICTURE_ROUTES = {
+    "/v1/models/{name}/image",
+    "/v1/models/{name}/picture",
+    "/v1/models/{name}/document",
+    "/ocr",
+    "/object-detection",
+}
 TENSOR_ROUTES = {"/v2/models/{name}/infer", "/v1/models/{name}/versions/{version}:predict"}
 
 

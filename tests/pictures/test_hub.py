@@ -12,7 +12,8 @@ from oarlock import ModelError
 from oarlock_service.core import sources
 from oarlock_service.core.hub import Address
 from oarlock_service.core.sources import Catalog
-from oarlock_service.opening import hub_members
+from oarlock_service.opening import hub_members, open_servable
+from oarlock_service.settings import Settings
 from tests.pictures.pages import coloured_lines, saved
 from tests.support.hub import stand_in_hub
 from tests.support.server import Server, wait_until
@@ -89,6 +90,13 @@ def test_a_built_in_pipeline_brings_its_models_and_can_be_renamed(downloads, tmp
     (tmp_path / "ocr").mkdir()  # somebody's package, say
     assert names("ocr", model_name="read") == {"read", DETECTOR, RECOGNIZER}
     assert downloads == [DETECTOR, RECOGNIZER]
+
+
+@pytest.mark.parametrize("name", ["ocr", "document"])
+def test_a_built_in_pipeline_has_only_official_models(downloads, name):
+    found = Catalog([name], None, hub_members).scan()
+    members = open_servable(found.pop(name)[0], Settings()).members
+    assert {model for models in members.values() for model in models} == set(found) == set(downloads)
 
 
 def test_a_local_folder_wins(downloads, tmp_path, toy_models):

@@ -186,6 +186,10 @@ def test_a_pipeline_is_chosen_first_and_its_text_is_copied_without_scores(browse
     assert browser.execute_script("return navigator.clipboard.readText()") == "<b>R</b>\nBB"
     page.one("[value=text]").click()
     assert page.one("#text").text == "<b>R</b>\nBB"
+    page.one("[value=markdown]").click()
+    markdown = server.http.post("/v1/models/ocr/document?format=markdown", content=saved(coloured_lines())).text
+    wait_until(lambda: page.one("#text").get_property("textContent") == markdown)
+    assert "BB" in markdown
     assert page.all("b") == []
 
 

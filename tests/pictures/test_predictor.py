@@ -47,6 +47,12 @@ def test_the_answer_is_the_routes(toy_models, server, name):
         assert predictor.predict(pdf, page=2) == server.http.post(f"/v1/models/{name}/image?page=2", content=pdf).json()
 
 
+def test_a_document_comes_in_the_type_of_its_format(ocr):
+    assert ocr.document(PAGE)["pages"][0]["results"] == ocr.predict(PAGE)["results"]
+    assert ocr.document(PAGE, format="text").split() == ["<b>R</b>", "BB"]
+    assert ocr.document(PAGE, format="pdf").startswith(b"%PDF-")
+
+
 def test_it_answers_in_any_thread_and_inside_an_event_loop(ocr):
     async def inside():
         return ocr.predict(PAGE)

@@ -246,9 +246,11 @@ function plainText() {
 }
 
 async function showView() {
-  const mine = shown, current = hasText() ? view : "results";
+  const mine = shown;
+  const offered = {results: true, text: hasText(), markdown: PIPELINES.includes(tasks.get(mine.model))};
+  const current = offered[view] ? view : "results";
   for (const button of $("views").children) {
-    button.hidden = !hasText() && button.value !== "results";
+    button.hidden = !offered[button.value];
     button.setAttribute("aria-pressed", button.value === current);
   }
   $("results").hidden = current !== "results";
