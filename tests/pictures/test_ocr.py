@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from tests.pictures.agreement.cases import CORPUS, HERE
 from tests.pictures.agreement.test_agreement import EXPECTED, agrees
@@ -20,13 +20,16 @@ def read(tmp_path_factory):
         "ppocrv4-det": "task: text-detection",
         "ppocrv4-rec": "task: text-recognition\ndictionary: ppocr_keys_v1.txt",
         **{v: f"task: ocr\ndetector: ppocr{v}-det\nrecognizer: ppocr{v}-rec" for v in ("v4", "v5")},
+        "both": "task: ocr\ndetector: ppocrv5-det\nrecognizer: ppocrv5-rec\n"
+        "orientation: [page-orientation, line-orientation]",
     }
     for name, config in configs.items():
         (root / name).mkdir()
         (root / name / "oarlock.yaml").write_text(config)
         for file in (CORPUS / "models" / name).glob("*"):
             (root / name / file.name).symlink_to(file)
-    with Server(root, CORPUS / "models/ppocrv5-det", CORPUS / "models/ppocrv5-rec") as server:
+    classifiers = (CORPUS.parent / "documents/models").glob("*-orientation")
+    with Server(root, *classifiers, CORPUS / "models/ppocrv5-det", CORPUS / "models/ppocrv5-rec") as server:
         yield lambda data, model="v5", **options: server.http.post(
             f"/v1/models/{model}/image", content=data, params=options
         ).json()["results"]
@@ -69,3 +72,63 @@ def test_a_line_reads_the_same_whatever_else_is_on_the_page(read):
     alone = read(saved(draw_page(["Total 42"])[0]))
     among_others = read(saved(draw_page(["Total 42", "A much longer line stands below"])[0]))
     assert texts(alone) == texts(among_others[:1]) == ("Total 42",)
+
+
+def written(size, *items):
+    """Each item is a corner, a text and its type's size."""
+    page = Image.new("RGB", size, "white")
+    for corner, text, font_size in items:
+        ImageDraw.Draw(page).text(corner, text, "black", ImageFont.load_default(font_size))
+    return page
+
+
+def without_spaces(lines):
+    return [line.replace(" ", "") for line in lines]
+
+
+@pytest.mark.parametrize("size", [(400, 6000), (2900, 1500)])
+def test_small_print_on_a_large_picture_is_read_once_wherever_it_stands(read, size):
+    corners = [((size[0] - 140) * step // 10, (size[1] - 20) * step // 10) for step in range(11)]
+    lines = [f"Parcel {4821 + 137 * step}" for step in range(11)]
+    page = saved(written(size, *((corner, line, 14) for corner, line in zip(corners, lines, strict=True))))
+    assert without_spaces(texts(read(page))) == without_spaces(lines)
+    assert len(read(page, max_side=640)) < 6
+
+
+def test_huge_and_tiny_print_share_a_page(read):
+    page = written((2200, 1100), ((50, 0), "SALE", 750), ((60, 1000), "Only until March", 14))
+    assert texts(read(saved(page))) == ("SALE", "Only until March")
+
+
+@pytest.mark.parametrize("text", ["48213", "7", "BERTH 27"])
+@pytest.mark.parametrize("font_size", [16, 40, 200])
+def test_a_crop_needs_no_margin(read, text, font_size):
+    page = written((1200, 300), ((10, 10), text, font_size))
+    assert without_spaces(texts(read(saved(page.crop(ImageOps.invert(page).getbbox()))))) == without_spaces([text])
+
+
+def test_a_line_of_sixty_numbers_loses_none(read):
+    line = "  ".join(map(str, np.random.default_rng(0).integers(10_000, 99_999, 60)))
+    assert "".join(without_spaces(texts(read(saved(written((4400, 80), ((20, 24), line, 20))))))) == line.replace(
+        " ", ""
+    )
+
+
+@pytest.mark.parametrize("model", ["v5", "both"])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_turned_page_is_read_in_order_and_its_boxes_stay(read, model, turns):
+    lines = (*LINES, "12", "68")
+    page = Image.fromarray(np.rot90(np.asarray(draw_page(lines, (640, 400))[0]), turns))
+    results = read(saved(page), model)
+    assert texts(results) == lines
+    for result in results:
+        page.paste("white", result["box"])
+    assert np.asarray(page).min() > 200
+
+
+@pytest.mark.parametrize("model", ["v5", "both"])
+def test_only_the_line_that_stands_upside_down_is_flipped(read, model):
+    page, ink = draw_page((*LINES, "12"), (640, 330))
+    page.paste(page.crop(ink[1]).rotate(180), ink[1])
+    assert texts(read(saved(page), model)) == (*LINES, "12")
+    assert LINES[1] not in texts(read(saved(page), auto_rotate=False))
