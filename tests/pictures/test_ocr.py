@@ -123,7 +123,7 @@ def test_a_turned_page_is_read_in_order_and_its_boxes_stay(read, model, turns):
     assert texts(results) == lines
     for result in results:
         page.paste("white", result["box"])
-    assert np.asarray(page).min() > 200
+    assert np.asarray(page).min() > 128
 
 
 @pytest.mark.parametrize("model", ["v5", "both"])

@@ -72,7 +72,7 @@ class Strip:
         width, height = self.size
         if len(upper) == 2:
             right, down = (upper[1] - upper[0]) / width, (lower[0] - upper[0]) / height
-            transform = np.column_stack([right, down, upper[0] + (right + down) / 2])
+            transform = np.column_stack([right, down, upper[0] + np.sign(right + down) / 2])
             return cv2.warpAffine(window, transform, self.size, None, cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, *border)
         upper, lower = (_along(edge, (np.arange(width) + 0.5) / width).astype(np.float32) for edge in (upper, lower))
         places = upper + (np.arange(height, dtype=np.float32)[:, None, None] + 0.5) / height * (lower - upper)
