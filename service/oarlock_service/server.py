@@ -78,7 +78,8 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service, config: uvicorn.Config) -> None:
         super().__init__(config)
         self._service = service
-        self._listener = Listener(service.settings.host, service.settings.port, config.ssl)
+        settings = service.settings
+        self._listener = Listener(settings.host, settings.port, config.ssl, settings.max_connections)
         self._close_grpc: Callable[[], Awaitable[None]] | None = None
         self.failure: Exception | None = None
 

@@ -88,7 +88,7 @@ class Service:
 
     async def unload(self, name: str, parameters: Mapping[str, object]) -> None:
         self._require_model_control()
-        if parameters.get("unload_dependents"):
+        if parameters.get("unload_dependents") is True:
             raise InputError("parameter 'unload_dependents': Oarlock does not support it; unload each model by name")
         await self.repository.unload(name)
 

@@ -1,5 +1,6 @@
 """However a request is framed, its reply is the right one for it, or a refusal."""
 
+import asyncio
 import gzip
 import http.client
 import json
@@ -10,11 +11,16 @@ import subprocess
 import time
 from contextlib import ExitStack, suppress
 from itertools import chain, pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import trustme
+import uvicorn
+from uvicorn.server import ServerState
 
 from oarlock_service.http.buffers import AlignedBuffer
+from oarlock_service.http.connection import Connection, Crowd
 from tests.service.pictures import sample
 from tests.service.scripted import Script, ScriptedServer
 from tests.service.wire import Pending, occupy, row
@@ -147,6 +153,45 @@ def test_unfinished_headers_share_one_bound(scripted):
             connection.sendall(PROBE[:-2] + b"a: " + b"b" * 60_000)
         assert scripted.http.get("/v2/health/live").status_code == 200
         assert Replies(connections[-1]).next()[0] == 503
+
+
+def test_unfinished_bodies_take_only_the_memory_that_is_counted(tmp_path):
+    inputs, count = {"x": np.zeros((1, 60_000), np.float32)}, 200
+    size = count * inputs["x"].nbytes
+    with ScriptedServer(Script(tmp_path / "double").folder) as server, ExitStack() as stack:
+        server.infer("double", inputs)
+        before = server.resident_bytes()
+        sockets = [stack.enter_context(Pending(server, "double", inputs, withhold=MIB).socket) for _ in range(count)]
+        wait_until(lambda: server.metric("oarlock_requests_in_flight") == count)
+        assert server.resident_bytes() < before + size / 2
+        for connection in sockets:
+            connection.sendall(inputs["x"].tobytes())  # All but as many bytes as the JSON takes.
+        wait_until(lambda: server.metric("oarlock_request_bytes") >= size)
+        assert server.resident_bytes() < before + size * 1.5
+
+
+def test_a_client_that_never_takes_its_400_is_dropped():
+    async def send_nonsense():
+        aborted = asyncio.Event()
+        transport = Mock(abort=aborted.set, get_extra_info=lambda *_: None, is_closing=lambda: transport.close.called)
+        connection = Connection(uvicorn.Config(Mock(), log_config=None), ServerState(), Crowd(1, patience=600))
+        connection.connection_made(transport)
+        connection.data_received(b"nonsense\r\n\r\n")
+        await asyncio.wait_for(aborted.wait(), 30)
+
+    asyncio.run(send_nonsense())
+
+
+def test_silent_tls_handshakes_are_bounded_and_stop_nobody(tmp_path):
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "server.pem")
+    options = ["--tls-cert", pem, "--max-connections", 2]
+    with ScriptedServer(Script(tmp_path / "double").folder, *options) as server, ExitStack() as stack:
+        silent = [stack.enter_context(server.connect()) for _ in range(5)]
+        for connection in silent[:3]:
+            connection.settimeout(30)  # less than the handshake's own limit
+            assert connection.recv(1) == b""
+        assert server.infer("double", row(1))["x_out"] == 2
+        assert "Traceback" not in server.log
 
 
 def test_a_new_connection_replaces_the_longest_idle_one_or_is_refused(tmp_path):

@@ -169,6 +169,49 @@ def test_messages_that_never_come_are_counted_and_stop_nobody(server, client, ch
     assert [call.code() for call in calls] == [grpc.StatusCode.INVALID_ARGUMENT] * 3
 
 
+def test_silent_probes_cannot_take_the_places_of_streams(server, client, channel):
+    released, answers = threading.Event(), queue.Queue()
+    with ExitStack() as stack:
+        stack.callback(released.set)
+        probe = channel.stream_unary("/grpc.health.v1.Health/Check")
+        calls = [probe.future(iter(released.wait, True)) for _ in range(10)]
+        wait_until(lambda: sum(call.done() for call in calls) == 8, seconds=30)
+        assert server.metric("oarlock_request_bytes") == 2 * 10 * MIB
+        client.start_stream(lambda result, error: answers.put(error or result.as_numpy("x_out").item()))
+        client.async_stream_infer("double", tensors(row(1)))
+        assert answers.get(timeout=60) == 2
+        client.stop_stream()
+
+
+@pytest.mark.slow
+def test_watches_leave_room_for_other_calls(tmp_path):
+    with (
+        ScriptedServer(Script(tmp_path / "double").folder, "--grpc-port", 0, "--max-connections", 8) as server,
+        triton.InferenceServerClient(server.grpc_address) as client,
+        grpc.insecure_channel(server.grpc_address) as channel,
+    ):
+        watch = channel.unary_stream("/grpc.health.v1.Health/Watch")
+        watches = [watch(b"") for _ in range(4)]
+        assert all(map(next, watches))
+        assert refusal(next, watch(b""))[0] == "UNAVAILABLE"
+        assert client.infer("double", tensors(row(1))).as_numpy("x_out") == 2
+
+
+@pytest.mark.slow
+def test_a_streams_refused_messages_do_not_wait_in_memory(tmp_path):
+    script, options = Script(tmp_path / "double"), ["--grpc-port", 0, "--workers", 12, "--memory-limit", "320MiB"]
+    first = service_pb2.ModelInferRequest(model_name="double")
+    first.inputs.add(name="x", datatype="FP32", shape=[1, 1]).contents.fp32_contents.append(1)
+    with ScriptedServer(script.folder, *options) as server, grpc.insecure_channel(server.grpc_address) as channel:
+        script.hold()
+        before, messages = server.resident_bytes(), [first.SerializeToString(), *[b"\xff" * 19 * MIB] * 12]
+        replies = channel.stream_stream("/inference.GRPCInferenceService/ModelStreamInfer")(iter(messages))
+        wait_until(lambda: server.log.count("not valid protobuf") == 12)
+        assert server.resident_bytes() < before + 6 * 19 * MIB
+        script.release()
+        assert len(list(replies)) == 13
+
+
 def test_tls_the_key_health_and_draining(tmp_path):
     script, authority = Script(tmp_path / "double"), trustme.CA()
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "server.pem")

@@ -75,6 +75,17 @@ def test_deep_json_is_refused(scripted):
     assert_refused(scripted.http.post(INFER, content=b'{"inputs":' + b"[" * 100_000), 400, "--max-json-depth")
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "cause"),
+    [
+        ("/v2/models/double/infer", '{"id": "1", LIST: 1}', "where a key must be"),
+        ("/v1/models/double:predict", '{"inputs": [[1]], "signature_name": LIST}', "signature_name"),
+    ],
+)
+def test_a_long_list_in_the_wrong_place_is_refused(scripted, path, body, cause):
+    assert_refused(scripted.http.post(path, content=body.replace("LIST", str([0] * 20_000))), 400, cause)
+
+
 def test_endless_headers_are_refused(scripted):
     with scripted.connect() as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nCookie: ".ljust(64 * 1024, b"a"))

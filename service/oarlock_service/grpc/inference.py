@@ -44,11 +44,12 @@ async def infer_stream(stream: GrpcCall) -> None:
     """Messages run side by side and are answered in order. One that fails does not end the stream."""
     places, latest = asyncio.Semaphore(stream.service.core.workers + 1), None
 
-    async def serve(data: bytes, earlier: asyncio.Task[None] | None) -> None:
+    async def serve(unread: list[bytes], earlier: asyncio.Task[None] | None) -> None:
+        """It empties the list: a refused message is not counted, so it must not wait with its reply."""
         reply = MESSAGES["StreamResponse"]()
 
         async def answer(call: GrpcCall) -> None:
-            await _answer(call.request, data, reply.infer_response)
+            await _answer(call.request, unread.pop(), reply.infer_response)
 
         with (call := stream.another()).request:
             if failure := await call.attempt(answer):
@@ -61,7 +62,8 @@ async def infer_stream(stream: GrpcCall) -> None:
     try:
         async with stream.intake.long_wait(stream.request), asyncio.TaskGroup() as group:
             while await places.acquire() and (data := await stream.intake.next_in_stream(stream.context)) is not None:
-                latest = group.create_task(serve(data, latest))
+                latest = group.create_task(serve([data], latest))
+                del data
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
     if stream.intake.closed.done():

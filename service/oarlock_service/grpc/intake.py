@@ -6,7 +6,7 @@ the largest one is set aside, and flow control holds back the others.
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from typing import Any
 
 from oarlock import BusyError
@@ -18,6 +18,7 @@ _LONG_WAITS_SHARE = 1 / 2
 _PLACES = 2
 _SECONDS_IN_PLACE = 0.5
 _SECONDS_FOR_SMALL = 0.05
+_LATE_SMALL_MESSAGES = 2
 
 
 class Intake:
@@ -26,6 +27,9 @@ class Intake:
         self.closed: asyncio.Future[None] = asyncio.Future()
         self._places = asyncio.Semaphore(_PLACES)
         self._long_waits = asyncio.Semaphore(int(core.budget.limit * _LONG_WAITS_SHARE) // self.largest)
+        # Probes need no key, so they have places of their own, and cannot take those of inference.
+        self._late_small_messages = asyncio.Semaphore(_LATE_SMALL_MESSAGES)
+        self.watches = asyncio.Semaphore(max(core.limits.max_connections // 2, 1))
 
     async def one(self, request: Request, context: Any, is_small: bool) -> bytes | None:
         """A call's only message. One that comes slowly gives up its place, so that it stops nobody."""
@@ -37,7 +41,8 @@ class Intake:
                     stack.callback(reading.cancel)
                     await asyncio.wait([reading], timeout=_SECONDS_FOR_SMALL if is_small else _SECONDS_IN_PLACE)
             if not reading.done():
-                await stack.enter_async_context(self.long_wait(request))
+                places = self._late_small_messages if is_small else self._long_waits
+                await stack.enter_async_context(self._wait_in(places, request))
                 await asyncio.wait([reading], timeout=(seconds := request.limits.body_timeout))
                 if not reading.done():
                     raise SlowClientError(f"the message did not arrive within {seconds:g} s (--body-timeout)")
@@ -52,11 +57,14 @@ class Intake:
         finally:
             reading.cancel()
 
+    def long_wait(self, request: Request) -> AbstractAsyncContextManager[None]:
+        return self._wait_in(self._long_waits, request)
+
     @asynccontextmanager
-    async def long_wait(self, request: Request) -> AsyncIterator[None]:
-        if self._long_waits.locked():
+    async def _wait_in(self, places: asyncio.Semaphore, request: Request) -> AsyncIterator[None]:
+        if places.locked():
             raise BusyError("the server has no memory for another open stream or slow message; try again shortly")
-        async with self._long_waits:
+        async with places:
             with request.hold(self.largest):
                 yield
 

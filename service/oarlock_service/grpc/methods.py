@@ -7,6 +7,7 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict
 
+from oarlock import BusyError
 from oarlock_service.errors import NotFoundError, quote
 from oarlock_service.grpc.calls import GrpcCall
 from oarlock_service.protocols import metadata
@@ -108,12 +109,15 @@ async def _check(service: Service, asked: Any) -> Json:
 
 async def _watch(call: GrpcCall) -> None:
     name, told = (await call.receive_small("HealthRequest")).service, None
-    while True:
-        if (status := _health(call.service, name)) != told:
-            await call.send(MESSAGES["HealthResponse"](status=(told := status)))
-        if call.intake.closed.done():
-            return
-        await asyncio.wait([call.intake.closed], timeout=_WATCH_SECONDS)
+    if call.intake.watches.locked():
+        raise BusyError("half of the calls that may be in progress are watches already (--max-connections); use Check")
+    async with call.intake.watches:
+        while True:
+            if (status := _health(call.service, name)) != told:
+                await call.send(MESSAGES["HealthResponse"](status=(told := status)))
+            if call.intake.closed.done():
+                return
+            await asyncio.wait([call.intake.closed], timeout=_WATCH_SECONDS)
 
 
 METHODS[f"/{HEALTH_SERVICE}/Watch"] = _watch

@@ -84,19 +84,25 @@ class Body:
     async def _pour(self, put: Callable[[bytes], None], limit: Limit) -> None:
         inflater, seconds = Inflater(self._coding) if self._coding else None, self._request.limits.body_timeout
         received = size = 0
+
+        async def take(message: Message) -> None:
+            """A function of its own, so that no second copy of a piece is kept while the next is awaited."""
+            nonlocal received, size
+            if message["type"] == "http.disconnect":
+                raise DisconnectedError("the client left before its body had arrived")
+            self._limit.check(received := received + len(message["body"]))
+            for piece in inflater.inflate(message["body"]) if inflater else [message["body"]]:
+                limit.check(size := size + len(piece))
+                self._request.memory.keep(len(piece))
+                put(piece)
+                if inflater:
+                    await pace()
+
         try:
             with self._request.stage("receive"):
                 async with asyncio.timeout(seconds):
                     while not self.complete:
-                        if (message := await self.receive())["type"] == "http.disconnect":
-                            raise DisconnectedError("the client left before its body had arrived")
-                        self._limit.check(received := received + len(message["body"]))
-                        for piece in inflater.inflate(message["body"]) if inflater else [message["body"]]:
-                            limit.check(size := size + len(piece))
-                            self._request.memory.keep(len(piece))
-                            put(piece)
-                            if inflater:
-                                await pace()
+                        await take(await self.receive())
         except TimeoutError:
             raise SlowClientError(f"the body did not arrive within {seconds:g} s (--body-timeout)") from None
         if inflater:

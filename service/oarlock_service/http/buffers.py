@@ -8,6 +8,7 @@ import numpy as np
 from oarlock_service.sizes import KIB, MIB
 
 _ALIGNMENT = 64
+_SMALL = 8 * KIB  # The heap's blocks are resident at once, and a mapping's pages only as they are written.
 _LARGE = 256 * KIB
 _MAX_KEPT = 16 * MIB
 
@@ -35,7 +36,7 @@ class AlignedBuffer:
             block = np.frombuffer(spare, np.uint8)
             weakref.finalize(block, _keep, spare, size)  # every tensor in the body keeps `block` alive
         else:
-            block = np.frombuffer(_map(size) if size >= _LARGE else bytearray(size), np.uint8)
+            block = np.frombuffer(_map(size) if size > _SMALL else bytearray(size), np.uint8)
         start = -(block.ctypes.data + offset) % _ALIGNMENT
         self._room, self._length = block.data[start : start + capacity], 0
 

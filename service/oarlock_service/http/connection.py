@@ -90,7 +90,7 @@ class Connection(H11Protocol):
             return
         super().handle_events()
         self._note_activity()
-        if self.has_whole_request and self._reading:
+        if self.has_whole_request and self._reading and not self.transport.is_closing():
             self._reading.cancel()
         backlog = max(len(self.conn.trailing_data[0]) - _OWN_BACKLOG, 0)
         growth, self._backlog = backlog - self._backlog, backlog

@@ -18,7 +18,7 @@ _RETRY_SECONDS = 0.5
 
 
 class Listener:
-    def __init__(self, host: str, port: int, tls: SSLContext | None) -> None:
+    def __init__(self, host: str, port: int, tls: SSLContext | None, max_handshakes: int) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             self._socket = socket.create_server(
@@ -28,8 +28,8 @@ class Listener:
             raise OarlockError(f"cannot listen on {host}:{port}: {error}; choose another --host or --port") from None
         self._socket.setblocking(False)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted sockets inherit it
-        self._tls = tls
-        self._connecting: set[asyncio.Task[None]] = set()
+        self._tls, self._max_handshakes = tls, max_handshakes
+        self._connecting: dict[asyncio.Task[None], socket.socket] = {}  # from the earliest
         self._retry: asyncio.TimerHandle | None = None
 
     @property
@@ -65,8 +65,15 @@ class Listener:
                 self._retry = loop.call_later(_RETRY_SECONDS, self.start, self._new_protocol)
                 return
             task = loop.create_task(self._connect(accepted))
-            self._connecting.add(task)
-            task.add_done_callback(self._connecting.discard)
+            self._connecting[task] = accepted
+            task.add_done_callback(lambda done: self._connecting.pop(done, None))
+            if self._tls and len(self._connecting) > self._max_handshakes:
+                self._end_earliest_handshake()
+
+    def _end_earliest_handshake(self) -> None:
+        """Until its handshake is over, a connection is outside the count of connections."""
+        with suppress(OSError):
+            self._connecting.pop(next(iter(self._connecting))).shutdown(socket.SHUT_RDWR)
 
     async def _connect(self, accepted: socket.socket) -> None:
         with suppress(OSError):  # a failed TLS handshake, or a client that has left already

@@ -165,6 +165,8 @@ def _shape(punctuation: bytearray, max_depth: int) -> list[int] | None:
 
 def _put_back(value: Any, lifted: dict[str, Any]) -> Any:
     if isinstance(value, dict):
+        if any(isinstance(lifted.get(key), np.ndarray) for key in value):
+            raise InputError("the body is not valid JSON: a list stands where a key must be")
         return {_put_back(key, lifted): _put_back(item, lifted) for key, item in value.items()}
     if isinstance(value, list):
         return [_put_back(item, lifted) for item in value]

@@ -40,7 +40,7 @@ class Pictures:
 def decode(document: Any, request: Request, servable: Servable) -> Prediction | Pictures:
     if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
         raise InputError('the body must be a JSON object with either "instances" (rows) or "inputs" (columns)')
-    if str(signature := document.get("signature_name") or "serving_default") != "serving_default":
+    if (signature := document.get("signature_name")) is not None and str(signature) not in ("", "serving_default"):
         raise InputError(f"signature_name {quote(signature)}: Oarlock does not support signatures")
     in_rows = "instances" in document
     columns = _to_columns(document["instances"]) if in_rows else document["inputs"]
