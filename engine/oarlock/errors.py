@@ -27,6 +27,14 @@ class TooLargeError(InputError):
     """The inputs need more memory than the whole budget."""
 
 
+class OverHostLimitError(TooLargeError):
+    """The pool's limit on host memory is what they exceed."""
+
+
+class OverDeviceLimitError(TooLargeError):
+    """The pool's limit on device memory is what they exceed."""
+
+
 class BusyError(OarlockError):
     """Other runs hold the memory that this one needs."""
 

@@ -14,7 +14,14 @@ from numpy.typing import ArrayLike
 from oarlock.backends import Backend, select_backend
 from oarlock.backends.cpu.threads import available_cores, set_thread_count
 from oarlock.comparison import compare_with_reference
-from oarlock.errors import DeadlineError, InputError, ModelError, RunCancelledError
+from oarlock.errors import (
+    DeadlineError,
+    InputError,
+    ModelError,
+    OverDeviceLimitError,
+    OverHostLimitError,
+    RunCancelledError,
+)
 from oarlock.executor import MAX_LOOP_STEPS, Call, Executor, Outcome, Reserve, TensorSpec
 from oarlock.formats.config import CONFIG_FILE, Config, read_config
 from oarlock.formats.files import holds_program, is_model_folder
@@ -36,6 +43,8 @@ __all__ = [
     "DeadlineError",
     "Model",
     "Outcome",
+    "OverDeviceLimitError",
+    "OverHostLimitError",
     "Pass",
     "RunCancelledError",
     "Section",

@@ -101,7 +101,7 @@ def test_a_url_is_never_fetched(server):
             listener.accept()
 
 
-@pytest.mark.parametrize(("side", "cause"), [(5000, "--max-pixels"), (4400, "memory")])
+@pytest.mark.parametrize(("side", "cause"), [(5000, "--max-pixels"), (4400, "--memory-limit")])
 def test_a_picture_past_a_limit_gets_413_and_leaves_nothing_behind(server, side, cause):
     reply = post(server, "shapes", saved(Image.new("1", (side, side))))
     assert (reply.status_code, cause in reply.text) == (413, True)

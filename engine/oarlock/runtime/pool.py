@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from oarlock.errors import BusyError, TooLargeError
+from oarlock.errors import BusyError, OverDeviceLimitError, OverHostLimitError
 from oarlock.runtime.control import Control
 from oarlock.runtime.memory import Allocator, Chunk, Space, describe_bytes
 from oarlock.runtime.scope import Scope, chunk_size
@@ -286,7 +286,8 @@ class ScopePool:
 
     def _check_possible(self, budget: Space, nbytes: int) -> None:
         if nbytes > (room := self.room(budget)):
-            raise TooLargeError(
+            kind = OverHostLimitError if budget is Space.HOST else OverDeviceLimitError
+            raise kind(
                 f"this needs {describe_bytes(nbytes)} of {budget.value} memory, and the limit leaves "
                 f"{describe_bytes(int(room))} beside the models' weights"
             )

@@ -12,7 +12,7 @@ from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanag
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
-from oarlock.model import DeadlineError
+from oarlock.model import DeadlineError, OverDeviceLimitError, OverHostLimitError
 from oarlock_service.core import metrics
 from oarlock_service.core.budget import OUTPUT_SHARE, Budget, Claim
 from oarlock_service.core.jobs import HostWork, Job, ModelRun, ModelRuns, Tensors
@@ -29,6 +29,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 _QUICK_TO_PARSE = 64 * KIB  # about half a millisecond: no more than the trip to a worker is worth
+_LIMIT_OPTIONS: dict[type, str] = {OverHostLimitError: "--memory-limit", OverDeviceLimitError: "--gpu-memory-limit"}
 _PLAIN_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 
 
@@ -257,6 +258,8 @@ class Request:
     def explain(self, error: Exception) -> tuple[int, str]:
         """The status that metrics count an error under, and what the caller is told."""
         status, message = status_of(error), str(error) or "the server is out of memory"
+        if option := _LIMIT_OPTIONS.get(type(error)):
+            message += f"; send a smaller input or raise {option}"
         if status == 500:
             log.error("request failed", exc_info=error, extra=fields(request_id=self.id))
             message = f"internal error; the server's log has the details under request id {self.id}"
