@@ -116,6 +116,14 @@ def test_a_client_that_leaves_halfway_through_its_body_leaves_nothing_behind(tig
     wait_until(lambda: tight.metric("oarlock_request_bytes") == tight.metric("oarlock_requests_in_flight") == 0)
 
 
+def test_a_stalled_body_gives_way_to_requests_that_need_its_memory(tight):
+    stalled = Pending(tight, "double", of_size(11), withhold=1)
+    wait_until(lambda: tight.metric("oarlock_request_bytes") > 10 * MIB)
+    wait_until(lambda: tight.post_tensors("double", of_size(2)).status_code == 200, seconds=30)
+    status, _, error = stalled.reply()
+    assert (status, "stalled while other requests needed" in error) == (408, True)
+
+
 def test_a_body_that_stalls_gets_408(impatient):
     status, _, error = Pending(impatient, "double", row(1), withhold=1).reply()
     assert (status, error) == (408, "the body did not arrive within 0.3 s (--body-timeout)")

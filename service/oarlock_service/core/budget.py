@@ -26,6 +26,8 @@ class Budget:
         self.lock = threading.RLock()
         self.kept: Counter[bool] = Counter()
         """The bytes of bodies and replies, by whether their request is large."""
+        self.last_refusal = 0.0
+        """When a request last found its share full."""
         self._last_trim = time.monotonic()
 
     @property
@@ -79,6 +81,7 @@ class Claim:
             return False
         others = kept[True] - self._kept * self._is_large
         if others and others + total > room * share:
+            self._budget.last_refusal = time.monotonic()
             raise BusyError("the server has no memory for another request right now; try again shortly")
         return True
 

@@ -1,7 +1,9 @@
 """A request's body, read within the limits of size, time and memory."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from starlette.types import Message, Receive
@@ -13,6 +15,8 @@ from oarlock_service.http.buffers import AlignedBuffer
 from oarlock_service.http.compression import Inflater
 from oarlock_service.http.pacing import PIECE, pace
 from oarlock_service.sizes import format_size
+
+_STALL_SECONDS = 1
 
 
 class Limit(NamedTuple):
@@ -102,12 +106,21 @@ class Body:
             with self._request.stage("receive"):
                 async with asyncio.timeout(seconds):
                     while not self.complete:
-                        await take(await self.receive())
+                        await take(await self._next(holds_memory=size > PIECE // 4))
         except TimeoutError:
             raise SlowClientError(f"the body did not arrive within {seconds:g} s (--body-timeout)") from None
         if inflater:
             inflater.finish()
         self._watcher = asyncio.create_task(self._watch())
+
+    async def _next(self, holds_memory: bool) -> Message:
+        """A body may stall for as long as `--body-timeout` allows, unless others need the memory that it holds."""
+        stalled = time.monotonic() + _STALL_SECONDS
+        while not (holds_memory and self._request.core.budget.last_refusal > stalled):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_STALL_SECONDS / 4):
+                    return await self.receive()
+        raise SlowClientError("the body stalled while other requests needed its memory; send it again")
 
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
