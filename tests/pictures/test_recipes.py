@@ -130,7 +130,7 @@ def test_a_dictionary_reads_the_same_however_it_was_saved(tmp_path, saved):
             r"infer_cfg.yml: Preprocess\[2\]: unknown .* 'Shear'",
         ),
         ({"deploy.yaml": "Deploy: {transforms: [{type: Blur}]}"}, "unknown processing step 'Blur'"),
-        ({"inference.yml": "PostProcess: {name: TableLabelDecode}"}, "unknown post-processing 'TableLabelDecode'"),
+        ({"inference.yml": "PostProcess: {name: SARLabelDecode}"}, "unknown post-processing 'SARLabelDecode'"),
         ({"inference.yml": CASES["text-limit"].sidecar().replace("1./255.", "exit()")}, "scale must be a number"),
         ({"infer_cfg.yml": "Preprocess: [{type: Resize}]"}, "target_size must be a size, and is missing"),
         ({"infer_cfg.yml": "Preprocess: [{type: NormalizeImage}, {type: NormalizeImage}]"}, "normalised twice"),
