@@ -67,7 +67,9 @@ def measure(
     differences = checker["differences"]
 
     def disagreements(size: Size, turns: dict[str, Turn]) -> list[str]:
-        judge = turns.get("paddle") or turns.get("onnxruntime")
+        # The converted detectors choose other boxes than Paddle among equal scores, which random weights give.
+        has_boxes = any(rule["rule"] == "boxes" for rule in case.rules)
+        judge = turns.get("paddle") or (None if has_boxes else turns.get("onnxruntime"))
         if is_recorded or not judge or judge.error or "oarlock" not in turns:
             return []
         found = differences(case.rules, judge.outputs, turns["oarlock"].outputs)

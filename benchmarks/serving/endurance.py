@@ -151,10 +151,11 @@ def _lay_out(models: Path, root: Path) -> None:
 
 def _tree_mib(process: psutil.Process) -> float:
     """Shared libraries are counted once for each process, so this errs upwards."""
-    total = 0
-    for each in (process, *process.children()):
+    total, command = process.memory_info().rss, process.cmdline()
+    for child in process.children():
         with suppress(psutil.NoSuchProcess):
-            total += each.memory_info().rss
+            if child.cmdline() != command:  # Until its exec, a child reports its parent's memory as its own.
+                total += child.memory_info().rss
     return total / MIB
 
 
