@@ -9,6 +9,7 @@ from oarlock.planning import assembly
 from oarlock.planning.launching import View
 from oarlock.program.layout import Layout
 from oarlock.program.sizes import ceildiv
+from oarlock.runtime.located import Traffic
 from oarlock.runtime.memory import ALIGNMENT, Space
 from tests.cuda.double.memory import POISON
 
@@ -31,7 +32,7 @@ class Fence:
 
 
 def add_guards(monkeypatch, memory):
-    assemble, write = assembly.Assembler.assemble, DeviceAllocator.write
+    assemble, write, take = assembly.Assembler.assemble, DeviceAllocator.write, Traffic.take
 
     def spread_out(buffers):
         offsets, end = {}, GUARD
@@ -48,6 +49,14 @@ def add_guards(monkeypatch, memory):
         memory.fence(region.address, data.size, ALIGNMENT)
         write(allocator, region, data)
 
+    def take_with_fence(traffic, arenas, on_device, nbytes):
+        """Memory between two stages belongs to no plan, and may lie where an earlier run had its guards."""
+        region = take(traffic, arenas, on_device, nbytes)
+        if on_device:
+            memory.fence(region.address, nbytes, 0)
+        return region
+
+    monkeypatch.setattr(Traffic, "take", take_with_fence)
     monkeypatch.setattr(assembly, "pack", spread_out)
     monkeypatch.setattr(assembly.Assembler, "assemble", assemble_with_fences)
     monkeypatch.setattr(DeviceAllocator, "write", write_with_fence)
