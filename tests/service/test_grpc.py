@@ -169,6 +169,16 @@ def test_messages_that_never_come_are_counted_and_stop_nobody(server, client, ch
     assert [call.code() for call in calls] == [grpc.StatusCode.INVALID_ARGUMENT] * 3
 
 
+def test_another_connections_call_does_not_wait_behind_all_the_silent_ones(server, client):
+    released, own_connection = threading.Event(), [("grpc.use_local_subchannel_pool", 1)]
+    with grpc.insecure_channel(server.grpc_address, own_connection) as channel, ExitStack() as stack:
+        stack.callback(released.set)
+        calls = [channel.stream_unary(INFER).future(iter(released.wait, True)) for _ in range(60)]
+        wait_until(lambda: server.metric("oarlock_request_bytes") > 2 * 10 * MIB)
+        assert client.infer("double", tensors(row(1))).as_numpy("x_out") == 2
+        assert sum(call.done() for call in calls) < 30  # All but eight are refused when their turn comes.
+
+
 def test_silent_probes_cannot_take_the_places_of_streams(server, client, channel):
     released, answers = threading.Event(), queue.Queue()
     with ExitStack() as stack:

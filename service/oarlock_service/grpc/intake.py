@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from typing import Any
+from weakref import WeakValueDictionary
 
 from oarlock import BusyError
 from oarlock_service.core.request import Core, Request
@@ -26,6 +27,7 @@ class Intake:
         self.largest = min(core.limits.max_body_size, int(core.budget.limit * _LARGEST_SHARE), 2**31 - 1)
         self.closed: asyncio.Future[None] = asyncio.Future()
         self._places = asyncio.Semaphore(_PLACES)
+        self._lines: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._long_waits = asyncio.Semaphore(int(core.budget.limit * _LONG_WAITS_SHARE) // self.largest)
         # Probes need no key, so they have places of their own, and cannot take those of inference.
         self._late_small_messages = asyncio.Semaphore(_LATE_SMALL_MESSAGES)
@@ -35,7 +37,7 @@ class Intake:
         """A call's only message. One that comes slowly gives up its place, so that it stops nobody."""
         async with AsyncExitStack() as stack:
             # A small message comes with its call's headers, and a probe must work when memory is short.
-            async with nullcontext() if is_small else self._places:
+            async with nullcontext() if is_small else self._place(context.peer()):
                 with request.hold(0 if is_small else self.largest):
                     reading = asyncio.ensure_future(context.read())
                     stack.callback(reading.cancel)
@@ -47,6 +49,12 @@ class Intake:
                 if not reading.done():
                     raise SlowClientError(f"the message did not arrive within {seconds:g} s (--body-timeout)")
         return _message(reading)
+
+    @asynccontextmanager
+    async def _place(self, connection: str) -> AsyncIterator[None]:
+        """Each connection's calls form a line of their own, so that connections take turns."""
+        async with self._lines.setdefault(connection, asyncio.Semaphore(_PLACES)), self._places:
+            yield
 
     async def next_in_stream(self, context: Any) -> bytes | None:
         """Within a `long_wait`. None at the stream's end, or the server's."""
