@@ -3,13 +3,15 @@
 import itertools
 import json
 import math
+import multiprocessing
 import signal
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
+from multiprocessing.connection import Connection
 
 from benchmarks.serving.traffic import (
     DETECTOR,
@@ -56,9 +58,29 @@ def _liveness_ms(port: int) -> float:
         return (time.perf_counter() - start) * 1e3 if client.getresponse().status == 200 else math.inf
 
 
+def _probe(port: int, pipe: Connection) -> None:
+    with sampling(partial(_liveness_ms, port)) as probes:
+        pipe.send("started")
+        pipe.recv()
+    pipe.send(probes)
+
+
+@contextmanager
+def _probing(port: int) -> Iterator[list[float]]:
+    """From a process of its own: beside the clients' threads, a probe would time its wait for their interpreter."""
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.get_context("spawn").Process(target=_probe, args=(port, theirs), daemon=True).start()
+    theirs.close()
+    ours.recv()
+    probes: list[float] = []
+    yield probes
+    ours.send("stop")
+    probes += ours.recv()
+
+
 def _overload(bench: Bench, what: str, request: Request, count: int, clients: int) -> Iterator[Row]:
     with bench.serve(bench.models / DETECTOR, "--memory-limit", "1GiB") as server:
-        with sampling(partial(_liveness_ms, server.port)) as probes:
+        with _probing(server.port) as probes:
             statuses = send_all(bench.connector(server), [request] * count, clients)
         yield only(what, statuses, (200, 429, 503))
         yield below(f"{what}: peak memory", peak_mib(server), 1536, " MiB")
