@@ -43,14 +43,67 @@ def _module(source: Path, models: Path, kind: str, sidecar: Json | None = None, 
     return {"module_name": kind, "model_name": sidecar["Global"]["model_name"], "model_dir": str(folder), **settings}
 
 
-def ocr(data: Path, models: Path) -> Case:
-    corpus, documents, files = data / "corpus/models", data / "documents/models", data / "documents/replies"
+def _reading(data: Path, models: Path, batch_size: int) -> Json:
+    """PaddleX's OCR pipeline with its default limits, and with neither orientation nor unwarping."""
+    corpus = data / "corpus/models"
     limits = {"limit_side_len": 64, "limit_type": "min", "max_side_limit": 4000}
     thresholds = {"thresh": 0.3, "box_thresh": 0.6, "unclip_ratio": 1.5}
-    turning = _module(documents / "page-orientation", models, "doc_text_orientation")
-    pipeline = {
+    return {
         "pipeline_name": "OCR",
         "text_type": "general",
+        "use_doc_preprocessor": False,
+        "use_textline_orientation": False,
+        "SubModules": {
+            "TextDetection": _module(corpus / "ppocrv5-det", models, "text_detection", **limits, **thresholds),
+            "TextRecognition": _module(
+                corpus / "ppocrv5-rec", models, "text_recognition", batch_size=batch_size, score_thresh=0.0
+            ),
+        },
+    }
+
+
+def _write_pipeline(models: Path, task: str, **roles: Any) -> None:
+    """Oarlock's, named after its task."""
+    settings = {"task": task, "detector": "ppocrv5-det", "recognizer": "ppocrv5-rec", **roles}
+    (models / task).mkdir()
+    (models / task / "oarlock.yaml").write_text(yaml.safe_dump(settings))
+
+
+def plain_ocr(data: Path, models: Path) -> Case:
+    pipeline = _reading(data, models, batch_size=6)
+    _write_pipeline(models, "ocr")
+    return Case(pipeline, {})
+
+
+def document(data: Path, models: Path) -> Case:
+    """PP-StructureV3 with layout, OCR and the first-generation table step alone."""
+    documents, reading = data / "documents/models", _reading(data, models, batch_size=8)
+    thresholds = dict.fromkeys(range(10), 0.5) | {0: 0.4, 1: 0.3, 9: 0.3}  # text, paragraph_title and formula
+    layout = _module(documents / "layout", models, "layout_detection", threshold=thresholds, layout_nms=True)
+    sidecar = yaml.safe_load((documents / "table-inference.yml").read_text())
+    table = _module(data / "corpus/models/slanet-plus", models, "table_structure_recognition", sidecar)
+    tables = {
+        "pipeline_name": "table_recognition",
+        **dict.fromkeys(["use_doc_preprocessor", "use_layout_detection", "use_ocr_model"], False),
+        "SubModules": {"TableStructureRecognition": table},
+        "SubPipelines": {"GeneralOCR": reading},
+    }
+    unused = ["doc_preprocessor", "doc_orientation_classify", "doc_unwarping", "region_detection"]
+    unused += ["seal_recognition", "formula_recognition", "chart_recognition"]
+    pipeline = {
+        "pipeline_name": "PP-StructureV3",
+        **{f"use_{step}": False for step in unused},
+        "SubModules": {"LayoutDetection": layout},
+        "SubPipelines": {"GeneralOCR": reading, "TableRecognition": tables},
+    }
+    _write_pipeline(models, "document", layout="layout", table="slanet-plus")
+    return Case(pipeline, {})
+
+
+def ocr(data: Path, models: Path) -> Case:
+    documents, files = data / "documents/models", data / "documents/replies"
+    turning = _module(documents / "page-orientation", models, "doc_text_orientation")
+    pipeline = _reading(data, models, batch_size=6) | {
         "use_doc_preprocessor": True,
         "use_textline_orientation": True,
         "SubPipelines": {
@@ -61,21 +114,11 @@ def ocr(data: Path, models: Path) -> Case:
                 "SubModules": {"DocOrientationClassify": turning},
             }
         },
-        "SubModules": {
-            "TextDetection": _module(corpus / "ppocrv5-det", models, "text_detection", **limits, **thresholds),
-            "TextLineOrientation": _module(documents / "line-orientation", models, "textline_orientation"),
-            "TextRecognition": _module(
-                corpus / "ppocrv5-rec", models, "text_recognition", batch_size=6, score_thresh=0.0
-            ),
-        },
     }
-    (models / "ocr").mkdir()
-    roles = {
-        "detector": "ppocrv5-det",
-        "recognizer": "ppocrv5-rec",
-        "orientation": ["page-orientation", "line-orientation"],
-    }
-    (models / "ocr/oarlock.yaml").write_text(yaml.safe_dump({"task": "ocr", **roles}))
+    pipeline["SubModules"]["TextLineOrientation"] = _module(
+        documents / "line-orientation", models, "textline_orientation"
+    )
+    _write_pipeline(models, "ocr", orientation=["page-orientation", "line-orientation"])
 
     plain = {"useDocOrientationClassify": False, "useTextlineOrientation": False, "visualize": False}
     lines = {"file": _encoded(files / "lines.png"), "fileType": 1, **plain}

@@ -61,7 +61,7 @@ def paddlex(case: Case, folder: Path, threads: int) -> Iterator[Running]:
             deadline = time.monotonic() + _SECONDS_TO_START
             while not _answers(http):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise SystemExit(f"PaddleX did not start:\n{log.read_text()[-3000:]}")
+                    raise SystemExit(f"PaddleX did not start (status {process.poll()}):\n{log.read_text()[-3000:]}")
                 time.sleep(0.2)
             yield Running(http, process.pid)
         finally:
