@@ -36,10 +36,14 @@ def hub(toy_models, tmp_path):
         yield hub
 
 
+def oarlock(*arguments, cwd, env):
+    command = [sys.executable, "-m", "oarlock_service", *arguments, "--device=cpu"]
+    return subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True, timeout=300)
+
+
 def predict(path, cwd, env):
     (cwd / "page.png").write_bytes(saved(coloured_lines(), "PNG"))
-    command = [sys.executable, "-m", "oarlock_service", "predict", path, "page.png", "--device=cpu"]
-    return subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True, timeout=300)
+    return oarlock("predict", path, "page.png", cwd=cwd, env=env)
 
 
 def texts(reply):
@@ -130,7 +134,7 @@ def test_a_failed_download_stops_no_other_model_and_is_not_repeated_at_each_scan
 @pytest.mark.slow
 def test_one_command_reads_a_page_and_downloads_what_it_needs_once(hub, tmp_path):
     first = predict("ocr", tmp_path, hub.env)
-    assert first.returncode == 0, first.stderr
+    assert (first.returncode, first.stderr) == (0, "")  # Progress bars are for terminals.
     assert texts(json.loads(first.stdout)) == LINES
     sent = {name.split("/", 2)[2] for name in hub.sent}
     assert sent == {"model.pdmodel", "model.pdiparams", "oarlock.yaml", "words/[keys].txt"}
@@ -138,6 +142,15 @@ def test_one_command_reads_a_page_and_downloads_what_it_needs_once(hub, tmp_path
     with Server("ocr", env=hub.env) as server:
         assert texts(server.http.post("/v1/models/ocr/image", content=saved(coloured_lines(), "PNG")).json()) == LINES
     assert hub.asked == []
+
+
+@pytest.mark.slow
+def test_a_built_in_pipeline_is_checked_through_its_models_and_inspect_names_them(hub, tmp_path):
+    checked = oarlock("check", "ocr", cwd=tmp_path, env=hub.env)
+    assert checked.returncode == 0, checked.stderr
+    assert [line.split()[0] for line in checked.stdout.splitlines() if line[0] != " "] == ["ocr", DETECTOR, RECOGNIZER]
+    refused = oarlock("inspect", "ocr", cwd=tmp_path, env=hub.env)
+    assert (refused.returncode, f"{DETECTOR}, {RECOGNIZER}" in refused.stderr) == (1, True)
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """`oarlock check`."""
 
+from collections.abc import Callable
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -13,9 +15,7 @@ _VERDICTS = {"agrees": "agrees", "tipped": "agrees up to rounding", "differs": "
 
 
 def check(
-    path: Annotated[
-        str, typer.Argument(metavar="PATH", help="A model's folder, a folder of them, or hf://owner/name.")
-    ],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="Anything that `oarlock serve` takes.")],
     device: Annotated[
         str, typer.Option(envvar="OARLOCK_DEVICE", help="auto, cpu, cuda, cuda:N or reference.")
     ] = "auto",
@@ -38,12 +38,15 @@ def check(
     if not sources:  # A folder without a model is checked too, for the message that says what it lacks.
         name, folder = locate(path)
         sources = [Source.at(name, 1, folder)]
-    passed = [_check(source, Settings(device=device, precision=precision)) for source in sources]
-    if not all(passed):
+    passed: dict[Path, bool] = {}
+    while sources:
+        if (source := sources.pop(0)).folder not in passed:
+            passed[source.folder] = _check(source, Settings(device=device, precision=precision), sources.append)
+    if not all(passed.values()):
         raise typer.Exit(1)
 
 
-def _check(source: "Source", settings: "Settings") -> bool:
+def _check(source: "Source", settings: "Settings", check_later: Callable[["Source"], None]) -> bool:
     from oarlock import OarlockError
     from oarlock.model import compare_with_reference, read_config, select_backend
     from oarlock_service.local import Neighbours
@@ -51,18 +54,22 @@ def _check(source: "Source", settings: "Settings") -> bool:
 
     verdicts: list[str] = []
     folder = source.folder
+    title = folder if source.name in folder.parts else source.name  # A download's folder is named after its commit.
     try:
         neighbours = Neighbours(source, settings)  # as the server would, with its settings and engine
         neighbours.close()
         if isinstance(neighbours.main, ServedPipeline):
-            print(f"{folder} is a pipeline of {', '.join(chain(*neighbours.main.members.values()))}.")
+            members = list(chain(*neighbours.main.members.values()))
+            print(f"{source.name} is a pipeline of {', '.join(members)}.")
+            for name in members:
+                check_later(neighbours.get(name).source)
             return True
         backend = select_backend(settings.device, settings.precision or read_config(folder).precision or "fp32")
         is_reference, is_exact = backend.name == "reference", backend.precision == "fp32"
         place = backend.name if is_exact else f"{backend.name} in {backend.precision}"
         for trial in compare_with_reference(folder, backend):
             if not verdicts:
-                print(f"{folder} is supported. On {place}{'' if is_reference else ', against the reference'}:")
+                print(f"{title} is supported. On {place}{'' if is_reference else ', against the reference'}:")
             shapes = " ".join(f"{name}={','.join(map(str, shape))}" for name, shape in trial.shapes.items())
             only_ran = is_reference and trial.verdict == "agrees"
             outcome = "runs" if only_ran else f"{_VERDICTS[trial.verdict]} ({trial.detail})"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from oarlock import ModelError
 from oarlock.model import CONFIG_FILE, holds_program, is_model_folder, read_config
@@ -74,13 +74,24 @@ def _cached(address: Address) -> Path | None:
 def _snapshot(address: Address, local_files_only: bool = False) -> Path:
     """Repositories also hold checkpoints, other formats and pictures, which are often far larger than the model."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        """The library's count of files names no model, and would be drawn into a log too."""
+
+        def __init__(self, **given: Any) -> None:
+            own = {} if "disable" in given else {"disable": None, "desc": address.name}
+            super().__init__(**given | own)  # type: ignore[no-untyped-call]
 
     def fetch(revision: str | None, patterns: list[str]) -> Path:
-        return Path(
-            snapshot_download(
-                address.repository, revision=revision, allow_patterns=patterns, local_files_only=local_files_only
-            )
+        folder = snapshot_download(
+            address.repository,
+            revision=revision,
+            allow_patterns=patterns,
+            local_files_only=local_files_only,
+            tqdm_class=Bar,
         )
+        return Path(folder)
 
     folder = fetch(address.revision, _USUAL_FILES)
     if further := list(_further_files(folder)):

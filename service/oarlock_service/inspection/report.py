@@ -22,6 +22,7 @@ from oarlock_service.core.sources import Catalog, demo_folder
 from oarlock_service.inspection.partition import plan_delegation, print_partition
 from oarlock_service.inspection.profile import print_profile
 from oarlock_service.inspection.tables import print_table
+from oarlock_service.pipelines import PIPELINES
 from oarlock_service.protocols.tensors import datatype
 from oarlock_service.sizes import format_size
 
@@ -76,7 +77,12 @@ def _find_model(path: str | None) -> Path:
     if len(models) != 1:
         raise ModelError(f"{path} holds {len(models)} models: name the folder of one")
     (versions,) = models.values()
-    return max(versions, key=lambda source: int(source.version)).folder
+    folder = versions[0].folder
+    values = read_config(folder).others
+    if pipeline := PIPELINES.get(str(values.get("task")).lower()):
+        members = ", ".join(str(values[role]) for role in pipeline.roles if role in values)
+        raise ModelError(f"{path} is a pipeline, which has no program of its own; inspect one of its models: {members}")
+    return folder
 
 
 def _backend(device: str, precision: str, engine: str, must_run: bool) -> Backend:
