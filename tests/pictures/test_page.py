@@ -194,6 +194,18 @@ def test_a_pipeline_is_chosen_first_and_its_text_is_copied_without_scores(browse
 
 
 @pytest.mark.slow
+def test_a_documents_labels_stand_in_the_list_and_do_not_cover_its_text(browser, toy_models, tmp_path):
+    (tmp_path / "oarlock.yaml").write_text("task: document\ndetector: ink\nrecognizer: colours")
+    with Server(tmp_path, toy_models / "ink", toy_models / "colours") as server:
+        blocks = server.http.post(f"/v1/models/{tmp_path.name}/image", content=saved(coloured_lines())).json()
+        page = Page(browser, server.url)
+        page.drop(saved(coloured_lines()))
+        page.wait_for(" result")
+        assert page.texts("#results .kind") == [block["label"] for block in blocks["results"]] != []
+        assert page.all("svg text") == []
+
+
+@pytest.mark.slow
 def test_the_same_file_can_be_chosen_again_and_old_results_are_dimmed_meanwhile(browser, server):
     page = Page(browser, server.url)
     page.pick("shapes")
@@ -270,7 +282,8 @@ def test_opened_during_start_up_it_waits_for_the_models(browser, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_api_page_sends_its_example_once_it_has_the_key(browser):
+@pytest.mark.parametrize("path", ["/v2/models/{name}/infer", "/v1/models/{name}/image"])
+def test_the_api_page_sends_its_example_once_it_has_the_key(browser, path):
     def click(selector):
         browser.execute_script("arguments[0].click()", wait_until(lambda: page.all(selector), what=selector)[0])
 
@@ -279,6 +292,6 @@ def test_the_api_page_sends_its_example_once_it_has_the_key(browser):
         click("button.authorize")
         wait_until(lambda: page.all(".auth-container input"))[0].send_keys("secret\n")
         wait_until(lambda: page.all("button.authorize.locked") and "Authorize" not in str(page.texts(".info")))
-        for step in ("[data-path='/v2/models/{name}/infer']", ".try-out__btn", ".execute"):
+        for step in (f"[data-path='{path}']", ".try-out__btn", ".execute"):
             click(step)
         assert wait_until(lambda: page.texts(".live-responses-table .response .response-col_status")) == ["200"]

@@ -51,14 +51,15 @@ INFER = json_body(
 PICTURE_BODY = {
     "required": True,
     "content": {
-        "multipart/form-data": {
-            "schema": {"type": "object", "required": [upload.KEY], "properties": {upload.KEY: _FILE}}
-        },
-        "application/octet-stream": {"schema": _FILE},
+        # The API page starts with the first, and only this one can have an example.
         JSON: {
             "schema": {"type": "object", "properties": {upload.KEY: {"type": "string", "format": "byte"}}},
             "examples": {"example": {"value": {upload.KEY: PICTURE}}},
         },
+        "multipart/form-data": {
+            "schema": {"type": "object", "required": [upload.KEY], "properties": {upload.KEY: _FILE}}
+        },
+        "application/octet-stream": {"schema": _FILE},
     },
 }
 PREDICT = json_body(

@@ -9,6 +9,7 @@ let tasks = new Map();  // of the models that are ready, by name; undefined for 
 let pickedModel = null;  // by the user
 let file = null;  // {name, data}
 let shown = null;  // {file, page, pictureUrl, reply, model, query, markdown}
+const blockLabels = ["text"];
 let view = "results", zoom = 1;
 let listing = null, reading = null;  // the AbortControllers of what is under way
 
@@ -182,7 +183,7 @@ function showResult(result, index) {
   const isClassMap = tasks.get(shown.model) === "segmentation";
   // Class 0 is the background by custom, unless the model gives it another name.
   const isBackground = isClassMap && /^(_*background_*|0)$/i.test(result.label ?? result.class_id);
-  const colour = isBackground ? "transparent" : COLOURS[(result.class_id ?? 0) % COLOURS.length];
+  const colour = isBackground ? "transparent" : colourOf(result);
   const group = shape($("view"), "g", {fill: colour});
   if (result.mask && !isBackground) {
     shape(shape(group, "mask", {id: `mask${index}`}), "image", {...size, href: `data:image/png;base64,${result.mask}`});
@@ -192,11 +193,14 @@ function showResult(result, index) {
     const [x1, y1, x2, y2] = result.box;
     const points = result.polygon ?? [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
     shape(shape(group, "polygon", {points: points.join(" "), stroke: colour}), "title", {}).textContent = result.text ?? "";
-    // Recognised text would cover the picture's own, so only a class is written on it.
-    if (result.label) shape(group, "text", {x: x1, y: y1, dx: ".2em", dy: "1em"}).textContent = result.label;
+    // Writing would cover the text that was read, so such a block has its label in the list.
+    if (result.label && !result.text) shape(group, "text", {x: x1, y: y1, dx: ".2em", dy: "1em"}).textContent = result.label;
   }
   const share = result.area === undefined ? "" : `${(100 * result.area / (width * height)).toFixed(1)}% of the area`;
   const row = addRow($("results"), nameOf(result, index), result.score?.toFixed(2) ?? share);
+  if (result.label && result.text) {
+    row.cells[0].prepend(Object.assign(document.createElement("span"), {className: "kind", textContent: result.label}));
+  }
   if (result.label && result.box) {
     const swatch = Object.assign(document.createElement("span"), {className: "swatch"});
     swatch.style.background = colour;
@@ -205,6 +209,12 @@ function showResult(result, index) {
   row.onmouseenter = row.onmouseleave = group.onmouseenter = group.onmouseleave = event => {
     for (const each of [group, row]) each.classList.toggle("pointed", event.type === "mouseenter");
   };
+}
+
+// A document's blocks have no class id, so each of their labels takes the next colour when it is first seen.
+function colourOf({class_id: id, label}) {
+  if (id === undefined && label && !blockLabels.includes(label)) blockLabels.push(label);
+  return COLOURS[(id ?? Math.max(0, blockLabels.indexOf(label))) % COLOURS.length];
 }
 
 function nameOf(result, index) {
