@@ -38,6 +38,11 @@ def test_a_starved_server_is_named_and_needs_no_more_replicas_than_one_with_its_
     ]
 
 
+def test_several_starved_levels_get_one_warning():
+    (said,) = cpu_findings(result(level(2, 40, awaited=2.5), level(4, 29, awaited=2.5)))
+    assert said.text.startswith("At concurrency 4,") and "also short at concurrency 2." in said.text
+
+
 def test_cores_that_a_server_had_no_use_for_are_not_counted_as_capacity():
     sizing, said = sized(result(level(2, 60, awaited=0.05), level(4, 59), server_cores=64))
     assert (sizing.replica_rate, sizing.values["resources"]["requests"]["cpu"], said.verdict) == (60, 2, "ok")

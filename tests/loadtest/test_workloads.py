@@ -1,5 +1,6 @@
 """What is sent, and the mistakes that are refused before anything is."""
 
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -109,6 +110,16 @@ def test_pictures_go_to_the_image_route_as_they_are(loadtest):
     assert set(server.received) == {file.read_bytes() for file in files}
     assert [band["at"] for band in outcome.level["by_size"]] == [64, 40_000]
     assert outcome.said("answers")[0][0] == "ok"
+
+
+def test_a_folder_may_hold_whatever_the_server_reads(loadtest):
+    files = [Path("a.avif"), Path("b.jp2"), Path("c.pgm")]
+    for file in files:
+        Image.new("L", (16, 16)).save(file)
+    files.append(Path(shutil.copy(Path(__file__).parents[1] / "pictures/files/turned.heic", ".")))
+    with FakeServer() as server:
+        loadtest(server, "--pictures . --requests 20")
+    assert set(server.received) == {file.read_bytes() for file in files}
 
 
 @pytest.mark.parametrize("name", ["scan.pdf", "scan.tiff"])

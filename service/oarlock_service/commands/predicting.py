@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
@@ -26,11 +25,11 @@ from oarlock_service.pictures.findings import Array, Finding
 from oarlock_service.pictures.libraries import configure_picture_libraries
 from oarlock_service.pictures.pages import Pages
 from oarlock_service.pictures.reading import page_reply, reader_for
+from oarlock_service.pictures.suffixes import names_a_picture
 from oarlock_service.protocols.document import Conversion
 from oarlock_service.settings import Settings
 
 _DOCUMENT_SUFFIXES = {"json": "json", "ndjson": "ndjson", "text": "txt", "markdown": "md", "pdf": "pdf"}
-_SUFFIX = re.compile(r"\.(a?png|avif|bmp|gif|hei[cf]|j2k|jfif|jp[2egx]|jpeg|p[bgnp]m|pdf|tiff?|webp)$", re.IGNORECASE)
 
 
 def report(
@@ -121,7 +120,7 @@ class _Report:
         files, own = list[Path](), self.folder and self.folder.resolve()
         for parent, folders, names in os.walk(folder, onerror=lambda error: self._fail(error.filename, error.strerror)):
             folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() != own]
-            files += [Path(parent, name) for name in names if name[0] != "." and _SUFFIX.search(name)]
+            files += [Path(parent, name) for name in names if names_a_picture(name)]
         if not files:
             self._fail(folder, "the folder holds no pictures or PDFs")
         return sorted(files)

@@ -6,13 +6,14 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
+import pi_heif
 import pypdfium2 as pdfium
 from PIL import Image, ImageDraw, ImageFont, ImageSequence
 
 from oarlock_service.loadtest.errors import LoadTestError
 from oarlock_service.loadtest.queries import Query, QueryPicture
+from oarlock_service.pictures.suffixes import names_a_picture
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pdf", ".png", ".tif", ".tiff", ".webp"}
 PDF_DOTS_PER_POINT = 200 / 72  # as the server draws an ordinary page
 DRAWN_COUNT, DRAWN_SIDES, DRAWN_LINES = 24, range(320, 961, 16), 4
 _WORDS = ("Invoice", "total", "due", "order", "paid", "May", "June", "2041", "17.50", "368")
@@ -21,9 +22,10 @@ _WORDS = ("Invoice", "total", "due", "order", "paid", "May", "June", "2041", "17
 def pages_under(place: Path) -> list[Query]:
     """One query for each picture, and for each page of a PDF or TIFF."""
     visible = (path for path in place.rglob("*") if not any(part[0] == "." for part in path.relative_to(place).parts))
-    paths = [place] if place.is_file() else [p for p in visible if p.suffix.lower() in SUFFIXES and p.is_file()]
+    paths = [place] if place.is_file() else [p for p in visible if names_a_picture(p.name) and p.is_file()]
     if not paths:
-        raise LoadTestError(f"{place} holds no pictures ({', '.join(sorted(SUFFIXES))})")
+        raise LoadTestError(f"{place} holds no pictures or PDFs")
+    pi_heif.register_heif_opener()
     return [query for path in sorted(paths) for query in _pages(path)]
 
 

@@ -46,15 +46,16 @@ def cpu_findings(result: LoadTestResult) -> Iterator[Conclusion]:
             topic="cpu", verdict="warning", text=f"The server's CPU time is not this test's alone: {reason}."
         )
         return
-    starved = [level for level in measured if cores_denied(level, result)]
-    for level in starved:
+    if starved := [level for level in measured if cores_denied(level, result)]:
+        level = max(starved, key=lambda level: cores_denied(level, result))
+        others = f" It was also short at {', '.join(each.name for each in starved if each is not level)}."
         text = (
             f"At {level.name}, the server was short of CPU: it {_cpu_use(level, result)}, and waited for "
-            f"{cores_denied(level, result):.2f} more. Other programs, the tester or a CPU limit held it back, "
-            "so it can do better than these figures."
+            f"{cores_denied(level, result):.2f} more.{others if starved[1:] else ''} Other programs, the tester or "
+            "a CPU limit held it back, so it can do better than these figures."
         )
         yield Conclusion(topic="cpu", verdict="warning", text=text)
-    if not starved:
+    else:
         level = max(measured, key=lambda level: (not level.missed, level.throughput))
         full = result.server_cores and (level.server_cores_used or 0) >= FULL_SHARE * result.server_cores
         ending = " It has no CPU to spare, so more load would only wait." if full else ""
