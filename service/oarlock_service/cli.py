@@ -29,7 +29,7 @@ def _oarlock(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Serve PaddlePaddle models over REST, at any input shape, without the Paddle runtime."""
+    """Serve PaddlePaddle models over REST and gRPC, at any input shape, without the Paddle runtime."""
 
 
 def main() -> None:

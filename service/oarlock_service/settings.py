@@ -71,16 +71,17 @@ class Settings:
         _option(COMPUTE, "What runs a model's dense parts.", show_default="that of its oarlock.yaml, or native"),
     ] = None
     workers: Annotated[
-        int | None, _option(COMPUTE, "Requests that run at once.", min=1, max=1024, show_default="one for each core")
+        int | None,
+        _option(COMPUTE, "Requests that run at once.", min=1, max=1024, show_default="the cores; 4 or more on a GPU"),
     ] = None
     threads: Annotated[
         int | None, _option(COMPUTE, "Kernel threads, shared.", min=1, max=1024, show_default="one for each core")
     ] = None
 
     memory_limit: Annotated[
-        int | None, _size("Host memory for weights, scopes and request bodies.", "2/3 of the container's")
+        int | None, _size("Host memory for models, requests and replies.", "2/3 of the container's")
     ] = None
-    gpu_memory_limit: Annotated[int | None, _size("GPU memory for weights and scopes.", False)] = None
+    gpu_memory_limit: Annotated[int | None, _size("GPU memory for models and their runs.", False)] = None
     max_body_size: Annotated[int, _size("A request body, also once decompressed.", "256MiB")] = 256 * 2**20
     max_json_size: Annotated[int, _size("The JSON in a request.", "64MiB")] = 64 * 2**20
     max_tensor_size: Annotated[int, _size("One input tensor.", "256MiB")] = 256 * 2**20

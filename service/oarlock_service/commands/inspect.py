@@ -9,7 +9,9 @@ import typer
 def inspect(
     path: Annotated[
         str | None,
-        typer.Argument(metavar="PATH", help="A model's folder, or hf://owner/name.", show_default="the demo"),
+        typer.Argument(
+            metavar="PATH", help="A model's folder, an official name, or hf://owner/name.", show_default="the demo"
+        ),
     ] = None,
     shape: Annotated[
         list[str] | None,

@@ -10,7 +10,8 @@ def predict(
     path: Annotated[
         str,
         typer.Argument(
-            metavar="PATH", help="A model's or a pipeline's folder, ocr, an official model's name, or hf://owner/name."
+            metavar="PATH",
+            help="A model's or a pipeline's folder, ocr, document, an official name, or hf://owner/name.",
         ),
     ],
     pictures: Annotated[list[Path], typer.Argument(metavar="PICTURE...", help="Pictures, PDFs, or folders of them.")],
@@ -42,7 +43,7 @@ def predict(
         str, typer.Option(envvar="OARLOCK_DEVICE", help="auto, cpu, cuda, cuda:N or reference.")
     ] = "auto",
 ) -> None:
-    """Print what a model finds in pictures, without a server: one line of JSON for each page."""
+    """Print what a model finds in pictures and PDFs, without a server: JSON for each page, or a whole document."""
     from oarlock_service.commands.predicting import report
     from oarlock_service.pictures.pages import parse_pages
 

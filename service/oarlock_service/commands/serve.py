@@ -9,7 +9,7 @@ from oarlock_service.settings import Settings
 
 
 def serve(**options: Any) -> None:
-    """Serve models over REST. Each option can also be set as OARLOCK_* in the environment."""
+    """Serve models over REST and gRPC. Each option can also be set as OARLOCK_* in the environment."""
     from oarlock_service.server import run_server
 
     kserve = {name: options.pop(f"kserve_{name}") for name in _KSERVE_ARGUMENTS}
