@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import httpx
 import numpy as np
 import psutil
 import pypdfium2 as pdfium
@@ -57,6 +58,12 @@ def post(server, data, model="document", **options):
 
 def scan():
     return Pdf().page(RED + BLUE).page("").page(BLUE).bytes()
+
+
+def locked():
+    pdf = Pdf().page(RED)
+    lock = pdf.add(f"<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>")
+    return pdf.bytes(trailer=f"/Encrypt{lock}/ID[<00><00>]")
 
 
 def test_every_page_or_those_asked_for_in_each_format(server):
@@ -124,6 +131,7 @@ def test_a_page_that_fails_is_named(server):
     ("data", "options", "status", "words"),
     [
         (scan()[:200], {"format": "ndjson"}, 400, "damaged"),
+        (locked(), {"format": "pdf"}, 400, "needs a password"),
         (Pdf().page("").again(10_000).bytes(), {}, 413, "10,000"),
         (scan(), {"pages": 4}, 400, "no page 4"),
         (scan(), {"format": "docx"}, 400, "format must be one of json"),
@@ -144,6 +152,25 @@ def test_a_long_document_lets_others_in_and_stops_with_its_client(server):
         assert json.loads(next(lines))["page"] == 1
         assert post(server, scan(), pages=1).status_code == 200
     wait_until(lambda: not psutil.Process(server.process.pid).children(), 20, "the document's end")
+
+
+@pytest.mark.slow
+def test_a_timeout_breaks_a_stream_off_so_that_it_cannot_pass_for_whole(server):
+    data, pages = Pdf().page(RED).again(9_999).bytes(), []
+    options = {"format": "ndjson", "timeout": 5_000_000}
+    with server.http.stream("POST", "/v1/models/ocr/document", content=data, params=options) as reply:
+        assert reply.status_code == 200
+        with pytest.raises(httpx.TransportError):
+            pages.extend(json.loads(line)["page"] for line in reply.iter_lines())
+    assert pages == list(range(1, len(pages) + 1))
+    wait_until(lambda: not psutil.Process(server.process.pid).children(), 20, "the document's end")
+    assert post(server, scan()).status_code == 200
+
+
+@pytest.mark.parametrize("angle", [90, 180, 270])
+def test_a_turned_page_keeps_its_reading_order(server, angle):
+    data = Pdf().page(text("The first line.", y=80) + text("The second line.", y=20), entries=f"/Rotate {angle}")
+    assert post(server, data.bytes(), format="text").text == "The first line.\n\nThe second line.\n"
 
 
 def test_paddlex_routes(server):
