@@ -56,6 +56,10 @@ class Region:
         return kind_of(self.label)
 
 
+Owners = dict[Line, Region | None]
+"""The region that each line lies in."""
+
+
 @dataclass(frozen=True, eq=False)
 class Block(Region):
     lines: Sequence[Line] = ()

@@ -9,25 +9,25 @@ import numpy as np
 from oarlock_service.documents.lines import Line, box_of, height_of, rows_of
 from oarlock_service.pictures.cells import Box, Cell
 
-_LEAST = 3  # rows, and columns, of a table that no model has found
+_ROWS = 3  # the least of a table that no model has found
 _SHORT, _ROW_GAP, _WRAP_GAP = 9, 2.5, 0.3  # in heights of a line
 _FILLED = 0.6
 MAX_CELLS = 50_000
 
 
-def find_grids(lines: Iterable[Line]) -> list[Box]:
+def find_grids(lines: Iterable[Line], least_columns: int) -> list[Box]:
     runs: list[list[list[Line]]] = []
     for row in rows_of(line for line in lines if line.box.width < _SHORT * line.box.height):
-        if len(row) >= _LEAST:
-            if not (runs and _lines_up(runs[-1][-1], row)):
-                runs.append([])
+        if runs and _lines_up(runs[-1][-1], row, least_columns):
             runs[-1].append(row)
+        elif len(row) >= least_columns:
+            runs.append([row])
     grids = []
     for rows in runs:
         # The end of a paragraph in the next column may happen to stand beside a row.
         columns = _overlapping(line for row in rows for line in row)
-        filled = [column for column in columns if len(column) >= max(_LEAST, _FILLED * len(rows))]
-        if len(rows) >= _LEAST and len(filled) >= _LEAST:
+        filled = [column for column in columns if len(column) >= max(_ROWS, _FILLED * len(rows))]
+        if len(filled) >= least_columns:
             grids.append(box_of(line for column in filled for line in column))
     return grids
 
@@ -62,11 +62,11 @@ def grid_cells(lines: Sequence[Line]) -> list[Cell]:
     return cells
 
 
-def _lines_up(above: list[Line], row: list[Line]) -> bool:
-    return (
-        box_of(row).top - box_of(above).bottom < _ROW_GAP * height_of(row)
-        and sum(len(column) > 1 for column in _overlapping(above + row)) >= _LEAST
-    )
+def _lines_up(above: list[Line], row: list[Line], least_columns: int) -> bool:
+    """One of the two may lack an entry."""
+    shared = sum(len(column) > 1 for column in _overlapping(above + row))
+    gap = box_of(row).top - box_of(above).bottom
+    return gap < _ROW_GAP * height_of(row) and shared >= min(least_columns, max(len(above) - 1, len(row) - 1, 2))
 
 
 def _overlapping(lines: Iterable[Line]) -> list[list[Line]]:

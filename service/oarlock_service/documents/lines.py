@@ -1,5 +1,6 @@
 """Lines of text on a level page."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,9 @@ import numpy as np
 from oarlock_service.pictures.cells import Box
 from oarlock_service.pictures.findings import Array, Finding, outlined
 from oarlock_service.pictures.text.order import letters_by_direction
+
+SENTENCE_END = re.compile(r"[.!?:;。\uff01\uff1f\uff1a\uff1b][\"'”\u2019)\uff09」]*$")
+PROSE = 7  # times its height, for a line
 
 Spans = Sequence[tuple[float, float]]
 
@@ -55,11 +59,15 @@ def rows_of(lines: Iterable[Line]) -> list[list[Line]]:
     """Lines that stand at one height, from the top, and each row from the left."""
     rows: list[list[Line]] = []
     for line in sorted(lines, key=lambda line: line.box.y):
-        if rows and line.box.y - rows[-1][0].box.y < 0.45 * min(line.box.height, rows[-1][0].box.height):
+        if rows and are_level(line, rows[-1][0]):
             rows[-1].append(line)
         else:
             rows.append([line])
     return [sorted(row, key=lambda line: line.box.left) for row in rows]
+
+
+def are_level(one: Line, other: Line) -> bool:
+    return abs(one.box.y - other.box.y) < 0.45 * min(one.box.height, other.box.height)
 
 
 def box_of(lines: Iterable[Line]) -> Box:
@@ -68,6 +76,11 @@ def box_of(lines: Iterable[Line]) -> Box:
 
 def height_of(lines: Iterable[Line]) -> float:
     return median(line.box.height for line in lines)
+
+
+def is_prose(line: Line) -> bool:
+    """Longer than the labels of a chart or the entries of a table mostly are."""
+    return line.box.width > PROSE * line.box.height
 
 
 def is_from_the_right(text: str) -> bool:

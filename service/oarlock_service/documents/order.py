@@ -1,6 +1,7 @@
 """The order in which a page's blocks are read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from oarlock_service.documents.blocks import Block, Kind
@@ -8,6 +9,8 @@ from oarlock_service.pictures.cells import Box
 
 _SHORT = 10  # times its height, for a line that is a label and no prose
 _OVERLAP = 0.25  # Boxes of neighbours may overlap by so much of a line's height.
+_MANY = 300  # blocks, past which it costs too much to compare each with all
+_NEAR = 3  # in heights of a line, from a heading or caption to its subject
 
 Group = list[Block]
 
@@ -15,14 +18,16 @@ Group = list[Block]
 def in_reading_order(blocks: Sequence[Block], line_height: float) -> list[Block]:
     """Column by column from the left, where whatever spans the columns ends them."""
     ordered: Group = []
-    pending = [list(blocks)] if blocks else []
+    boxes = (_with_subject(block, blocks, line_height) if len(blocks) <= _MANY else block.box for block in blocks)
+    placed = {replace(block, box=box): block for block, box in zip(blocks, boxes, strict=True)}
+    pending = [list(placed)] if blocks else []
     while pending:
         group = pending.pop()
         if len(parts := _parts(group, _OVERLAP * line_height)) > 1:
             pending += reversed(parts)
         else:
             ordered += sorted(group, key=lambda block: (block.box.top, block.box.left))
-    return ordered
+    return [placed[block] for block in ordered]
 
 
 def in_the_models_order(blocks: Sequence[Block]) -> list[Block]:
@@ -33,11 +38,31 @@ def in_the_models_order(blocks: Sequence[Block]) -> list[Block]:
     return sorted(blocks, key=places.__getitem__)
 
 
+def _with_subject(block: Block, blocks: Sequence[Block], line_height: float) -> Box:
+    """A short heading or caption spans the columns if what it belongs to does, unless something stands beside it."""
+    box = block.box
+    if block.kind is Kind.TITLE:
+        subjects = [other.box for other in blocks if other.box.y > box.bottom]
+    elif block.kind is Kind.CAPTION:
+        subjects = [other.box for other in blocks if other.kind in (Kind.TABLE, Kind.FIGURE)]
+    else:
+        return box
+    subject = max((each for each in subjects if box.shared_width(each) > 0), key=box.shared_height, default=box)
+    if block.kind is Kind.TITLE and all(box.top <= other.box.top for other in blocks):  # It heads the page.
+        subject = Box.around(other.box for other in blocks)
+    wide = box._replace(left=min(box.left, subject.left), right=max(box.right, subject.right))
+    others = (other.box for other in blocks if other is not block and other.box is not subject)
+    is_hemmed = any(wide.shared_width(each) > 0 and wide.shared_height(each) > box.height / 3 for each in others)
+    return box if is_hemmed or -box.shared_height(subject) > _NEAR * line_height else wide
+
+
 def _parts(group: Group, slack: float) -> list[Group]:
     columns, bands = _cut(group, 0, slack), _cut(group, 1, slack)
     if len(columns) > 1:
         return columns if len(bands) == 1 or _are_columns(columns) else bands
-    return _sections(bands, slack)
+    # Upwards first, since the text of columns shows their gutter better than the headings above it do.
+    # Downwards then, for the end of a column that is longer than the others.
+    return _sections(_sections(bands[::-1], slack)[::-1], slack)
 
 
 def _cut(group: Group, axis: int, slack: float) -> list[Group]:
@@ -65,6 +90,7 @@ def _are_columns(parts: list[Group]) -> bool:
 def _are_labels(part: Group, beside: Group) -> bool:
     return all(
         len(block.lines) == 1
+        and not block.text.endswith((".", "。"))
         and block.box.width < _SHORT * block.box.height
         and any(other.box.top < block.box.y < other.box.bottom for other in beside)
         for block in part
@@ -72,24 +98,14 @@ def _are_labels(part: Group, beside: Group) -> bool:
 
 
 def _sections(bands: list[Group], slack: float) -> list[Group]:
-    """Joins the bands through which one gutter runs: a gap in both columns at one height does not end them.
-
-    From the bottom, since the text of columns shows their gutter better than the headings above it do.
-    """
+    """Joins the bands through which one gutter runs: a gap in both columns at one height does not end them."""
     sections: list[Group] = []
     outline: Group = []  # one block for each column of the last section
-    for band, below in zip(reversed(bands), [[], *reversed(bands)], strict=False):
-        if len(_cut(outline + band, 0, slack)) > 1 and outline:
+    for band in bands:
+        if outline and len(columns := _cut(outline + band, 0, slack)) > 1:
             sections[-1] += band
-            outline += band
         else:
             sections.append(list(band))
-            outline = [] if _leads(band, below) else list(band)
-        outline = [Block("", Box.around(block.box for block in part)) for part in _cut(outline, 0, slack)]
-    return sections[::-1]
-
-
-def _leads(band: Group, below: Group) -> bool:
-    """A short heading or caption under the columns belongs to what follows them."""
-    above_table = any(block.kind is Kind.TABLE for block in below)
-    return len(band) == 1 and (band[0].kind is Kind.TITLE or (band[0].kind is Kind.CAPTION and above_table))
+            columns = _cut(band, 0, slack)
+        outline = [Block("", Box.around(block.box for block in part)) for part in columns]
+    return sections

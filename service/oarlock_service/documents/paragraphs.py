@@ -8,7 +8,8 @@ from itertools import pairwise
 from statistics import median_low
 
 from oarlock_service.documents.blocks import Kind, Region
-from oarlock_service.documents.lines import Line, is_wide, rows_of
+from oarlock_service.documents.captions import caption_label
+from oarlock_service.documents.lines import SENTENCE_END, Line, are_level, is_wide, rows_of
 from oarlock_service.pictures.cells import Box
 
 BULLETS = "•◦▪■●○‣"
@@ -23,7 +24,6 @@ _WIDER_PITCH = 1.3
 _ITEM = re.compile(
     rf"[{BULLETS}]|[-\u2013*] |\(?\d{{1,2}}[.)] |\[\d{{1,3}}\]|[(\uff08]?[\d一二三四五六七八九十]{{1,2}}[、\uff09]"
 )
-SENTENCE_END = re.compile(r"[.!?:;。\uff01\uff1f\uff1a\uff1b][\"'”\u2019)\uff09」]*$")
 _COMPOUND = re.compile(r"\w{1,40}-\w{1,40}")
 _BROKEN_WORD = re.compile(r"([\w-]{0,40}\w)[-\u2010\xad]$")
 _FIRST_WORD = re.compile(r"\w*")
@@ -75,16 +75,21 @@ def _needs_no_space(character: str) -> bool:
 
 
 def _printed_lines(regions: Mapping[Line, Region | None]) -> list[_Row]:
+    """From the top. The lines of another column may have put the pieces of one into two of the page's rows."""
+    numbers = {line: number for number, row in enumerate(rows_of(regions)) for line in row}
     printed: list[_Row] = []
-    for row in rows_of(regions):
-        for before, line in zip([None, *row], row, strict=False):
-            if before and _continues(printed[-1], before, line, regions[line]):
-                last = printed[-1]
-                last.lines.append(line)
-                last.box, last.region = Box.around([last.box, line.box]), last.region or regions[line]
-            else:
-                printed.append(_Row([line], line.box, regions[line]))
-    return printed
+    ends: dict[int, _Row] = {}  # the rightmost so far, in each of the page's rows
+    for line in sorted(numbers, key=lambda line: line.box.left):
+        at, region = numbers[line], regions[line]
+        level = (ends[each] for each in (at, at - 1, at + 1) if each in ends and are_level(ends[each].lines[-1], line))
+        row = max(level, key=lambda row: row.box.right, default=None)
+        if row and _continues(row, row.lines[-1], line, region):
+            row.lines.append(line)
+            row.box, row.region = Box.around([row.box, line.box]), row.region or region
+        else:
+            printed.append(row := _Row([line], line.box, region))
+        ends[at] = row
+    return sorted(printed, key=lambda row: row.box.y)
 
 
 def _continues(row: _Row, before: Line, line: Line, region: Region | None) -> bool:
@@ -152,7 +157,7 @@ def _starts_anew(above: _Row, row: _Row, right: float) -> bool:
         return True
     if SENTENCE_END.search(above.lines[-1].text):
         is_indented = row.box.left - above.box.left > _INDENT * height and not _ITEM.match(above.lines[0].text + " ")
-        return is_item or is_indented or room > 2 * height
+        return is_item or is_indented or room > 2 * height or bool(caption_label(first.text))
     return not first.text[0].islower() and (
         room > 0.4 * (right - above.box.left) or right - above.box.left < _PROSE * height
     )

@@ -22,7 +22,7 @@ _QUALITY = 80
 _EM, _ADVANCE, _DESCENT = 1000, 500, 200  # of the one, empty glyph
 _TYPE_SIZE = 0.85  # of a line's height, so that neighbours do not overlap
 _MAX_CODE = 0xFFFF
-_WORD = re.compile(r"\S+ ?")
+_WORD = re.compile(r"\S+")
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ def pdf_page(pixels: Pixels, dpi: float | None, lines: Iterable[Line], turns: in
     content.begin_text()
     content.set_text_rendering(3)
     content.set_font_size("Text", 1)
-    for word, corners in (each for line in lines for each in _words(line)):
+    for word, space, corners in (each for line in lines for each in _words(line)):
         top_left, _, bottom_right, bottom_left = (corners - (0, height)) * (scale, -scale)
         along, up = (bottom_right - bottom_left) * _EM / (_ADVANCE * len(word)), top_left - bottom_left
         origin = bottom_left + up * (0.5 - _TYPE_SIZE * (0.5 - _DESCENT / _EM))
         content.set_text_matrix(*np.concatenate([along, up * _TYPE_SIZE, origin]).round(3).tolist())
         # As numbers, so that no text can become a command.
-        numbers = (min(codes.setdefault(each, len(codes) + 1), _MAX_CODE) for each in word)
+        numbers = (min(codes.setdefault(each, len(codes) + 1), _MAX_CODE) for each in word + space)
         content.show_text(f"<{''.join(f'{number:04x}' for number in numbers)}>")
     content.end_text()
     commands = b"\n".join(each if isinstance(each, bytes) else each.encode() for each in content.stream)
@@ -119,15 +119,15 @@ def bound(pages: Sequence[PdfPage]) -> list[bytes]:
     return parts
 
 
-def _words(line: Line) -> Iterator[tuple[str, np.ndarray]]:
-    """Each with the space behind it. A PDF lists letters from the left, whichever way they are read."""
-    places = line.places()
-    for word in _WORD.finditer(line.text):
+def _words(line: Line) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each with the space at its right, if any. A PDF lists letters from the left, whichever way they are read."""
+    places, words = line.places(), list(_WORD.finditer(line.text))
+    for word in words:
         own = places[word.start() : word.end()]
         start, end = min(start for start, _ in own), max(end for _, end in own)
-        corners = line.stretch(start, end)
+        corners, is_last = line.stretch(start, end), word is words[0 if places[0] > places[-1] else -1]
         if math.dist(corners[0], corners[1]) > 0.1:
-            yield word[0][::-1] if is_from_the_right(word[0]) else word[0], corners
+            yield word[0][::-1] if is_from_the_right(word[0]) else word[0], "" if is_last else " ", corners
 
 
 def _unicode_map(characters: list[str]) -> bytes:

@@ -87,7 +87,14 @@ def _misfits(contents: Contents) -> int:
         if lines and cell.rows == 1:
             gaps = [box_of(below).top - box_of(above).bottom for above, below in pairwise(printed)]
             rows[cell.row].append(sum(gap > 0.4 * height for gap in gaps))
-    return count + sum(2 * min(gaps) * len(gaps) for gaps in rows.values() if len(gaps) > 1)
+    return count + sum(2 * min(gaps) * len(gaps) for gaps in rows.values() if len(gaps) > 1) + _phantoms(contents)
+
+
+def _phantoms(contents: Contents) -> int:
+    """Cells of empty rows for which the text leaves no room."""
+    used = {row for cell, lines in contents.items() if lines for row, _ in cell.places()}
+    middles = {line.box.y for lines in contents.values() for line in lines}
+    return sum(any(cell.box.top < y < cell.box.bottom for y in middles) for cell in contents if cell.row not in used)
 
 
 def _part_joined_lines(contents: Contents) -> None:

@@ -51,6 +51,9 @@ class Box(NamedTuple):
         """How much of this box lies in the other."""
         return max(0, self.shared_width(other)) * max(0, self.shared_height(other)) / (self.area or 1)
 
+    def grown(self, margin: float) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
     def moved(self, x: float, y: float) -> "Box":
         return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
 

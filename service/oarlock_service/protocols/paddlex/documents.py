@@ -13,8 +13,8 @@ from oarlock import InputError
 from oarlock_service.core.request import Request
 from oarlock_service.core.servable import Servable
 from oarlock_service.documents.blocks import Block, Kind, Region
+from oarlock_service.documents.lines import SENTENCE_END
 from oarlock_service.documents.markdown import as_markdown
-from oarlock_service.documents.paragraphs import SENTENCE_END
 from oarlock_service.pictures.cells import Box, as_html
 from oarlock_service.pictures.draw import draw
 from oarlock_service.pictures.findings import Array, Finding, box_around
