@@ -48,6 +48,10 @@ def test_a_page_that_fails_fails_alone():
     assert type(with_huge_picture) is TooLargeError and "a picture on page 4 has 9000x9000" in str(with_huge_picture)
 
 
+def test_padding_may_follow_the_end():
+    assert read(Pdf().page(text("Quay 7")).bytes() + bytes(9000)).pixels.min() < 128
+
+
 def test_text_may_stand_before_the_header():
     assert texts(read(b"Content-Type: application/pdf\r\n" * 30 + ordinary(), text_layer=True)) == ["Invoice 48213"]
 

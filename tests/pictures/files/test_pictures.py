@@ -108,6 +108,23 @@ def test_a_light_fringe_and_round_corners_leave_the_ground_white():
     assert_is_page(read(saved(card)).pixels)
 
 
+def test_a_white_caption_shows_however_little_is_transparent():
+    picture = Image.new("RGBA", (300, 600))
+    picture.paste("navy", (0, 0, 300, 555))
+    ImageDraw.Draw(picture).text((20, 566), "Quay 7", "white", font_size=24)
+    assert np.ptp(read(saved(picture)).pixels[560:]) > 120
+
+
+def test_a_tiff_may_be_in_lab_colours():
+    neutral = Image.new("L", PAGE.size, 128)
+    lab = Image.merge("LAB", (Image.fromarray(GREY), neutral, neutral))
+    assert np.abs(read(saved(lab, "TIFF")).pixels - GREY[..., None].astype(int)).mean() < 2
+
+
+def test_a_16_bit_pgm_keeps_its_greys():
+    assert read(b"P5 2 1 65535 \x40\x40\x80\x80").pixels[0, :, 0].tolist() == [64, 128]
+
+
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_a_16_bit_png_may_use_fewer_bits(bits, channels):
@@ -229,8 +246,9 @@ def test_a_png_whose_pixels_have_a_wrong_checksum_is_refused():
         (b"", "empty"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n", "not a picture"),
         (b"data:image/png;base64," + base64.encodebytes(PNG), "base64"),
+        (tiff((bytes(8), {256: 1, 257: 1, 258: 64, 339: 3})), "TIFF .* samples"),
     ],
-    ids=["nothing", "PostScript", "base64"],
+    ids=["nothing", "PostScript", "base64", "a TIFF of doubles"],
 )
 def test_what_is_no_picture_is_named(data, cause):
     with pytest.raises(InputError, match=cause):

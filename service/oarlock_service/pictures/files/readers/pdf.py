@@ -24,6 +24,7 @@ from .pdf_text import read_text_layer
 from .reader import Drawing, Need
 
 _END = re.compile(b"trailer|startxref|%%EOF")
+_MAX_PADDING = 128 << 10
 _MAX_CACHED_BYTES = 4 << 20
 _MAX_GUESS_FOR_PICTURES = 128 << 20
 _ANNOTATIONS_WITH_TEXT = (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP)
@@ -82,11 +83,15 @@ class PdfReader:
                 raise UnreadableError("the PDF is encrypted, and needs a password or a key") from error
             raise UnreadableError("the PDF is damaged, or has no pages") from error
         # PDFium makes do with the objects that it finds, and would draw the pages without the others.
-        self._file.seek(-4096, io.SEEK_END)
-        if not raw.FPDF_DocumentHasValidCrossReferenceTable(document) and not _END.search(self._file.read()):
+        if not raw.FPDF_DocumentHasValidCrossReferenceTable(document) and not _END.search(self._tail()):
             raise UnreadableError("the PDF is damaged: its end is missing")
         self._file.stream_bytes = 0
         return document
+
+    def _tail(self) -> bytes:
+        """What precedes any padding, such as a database adds to fill a block."""
+        self._file.seek(-_MAX_PADDING, io.SEEK_END)
+        return self._file.read().rstrip(b"\0 \r\n")[-4096:]
 
     def _load_page(self, number: int, opened: ExitStack) -> pdfium.PdfPage:
         with allocations_checked():

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import IO
 
 import pi_heif
@@ -22,7 +23,9 @@ _FORMATS = ("PNG", "TIFF", "GIF", "BMP", "WEBP", "AVIF", "HEIF", "JPEG2000", "PP
 _ODD_PAGE = (OSError, SyntaxError, KeyError, TypeError, ValueError)
 _BASE64 = re.compile(rb"\s*(data:[^,]*;base64,)?[\w+/\r\n-]{32,}=*\s*")
 
-Image.init()  # while the child can still read Pillow's files
+# While the child can still read Pillow's files.
+Image.init()
+import_module("PIL.ImageCms")  # converts from L*a*b*
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 PngImagePlugin.MAX_TEXT_CHUNK = 1 << 16  # Longer compressed text is dropped.
 PngImagePlugin.MAX_TEXT_MEMORY = sys.maxsize
@@ -65,6 +68,11 @@ class RasterReader:
             if _BASE64.fullmatch(self._stream().read(4096)):
                 raise UnreadableError(
                     'the picture is base64 text: send its bytes, or send it in JSON as {"image": "..."}'
+                ) from error
+            if self._data.startswith(tuple(TiffImagePlugin.PREFIXES)):
+                raise UnreadableError(
+                    "the TIFF is damaged, or its first page has samples of a kind that cannot be read: "
+                    "save it as 8-bit grey or RGB"
                 ) from error
             raise UnreadableError(
                 "not a picture, or a damaged one: "

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 
-from PIL import ExifTags, Image, ImageChops, ImageFile, ImageMath
+from PIL import ExifTags, Image, ImageChops, ImageFile, ImageFilter, ImageMath
 
 from .limits import Size, check_size
 
@@ -109,7 +109,7 @@ def _eight_bit_grey(image: Image.Image, is_inverted: bool) -> Image.Image:
         values.paste(0, mask=_where(values, lambda value: (abs(value) < 3e38) == 0))  # infinite, or not a number
     brightest = max(_brightest(values), 0) or 1
     # 32-bit samples have no agreed white, so the brightest is taken for it.
-    white = brightest if values is image else (1 << _bits_used(int(brightest))) - 1
+    white = brightest if values is image and image.format != "PPM" else (1 << _bits_used(int(brightest))) - 1
     grey = values.point(lambda value: value * (255 / white) + 0.5).convert("L")
     if is_inverted:  # Pillow does this itself only up to 8 bits.
         grey = grey.point(lambda value: 255 - value)
@@ -166,11 +166,14 @@ def _opaque_rgb(image: Image.Image) -> Image.Image:
 
 def _ground(image: Image.Image) -> int:
     """White, unless outlines would vanish on it: then black or grey, whichever loses fewer."""
-    if sum(image.getchannel("A").histogram()[:128]) < image.width * image.height / 10:
-        return _WHITE  # Round corners or a shadow: nothing is written on them.
+    if not (clear := sum(image.getchannel("A").histogram()[:128])):
+        return _WHITE
     # A block that is partly covered lies on an outline. Its mean colour is the stroke's, whatever its fringe's is.
     brightness, cover = image.reduce(8).convert("LA").split()
-    outlines = brightness.histogram(cover.point(lambda alpha: 255 * (16 <= alpha < 240)))
+    on_outline = cover.point(lambda alpha: 255 * (16 <= alpha < 240))
+    if clear < image.width * image.height / 10:  # Only what stands free counts, not a card's corners or its shadow.
+        on_outline.paste(0, mask=cover.point(lambda alpha: 255 * (alpha >= 240)).filter(ImageFilter.MaxFilter(5)))
+    outlines = brightness.histogram(on_outline)
 
     def lost_on(ground: int) -> float:
         lost = sum(outlines[max(0, ground - 64) : ground + 64])
