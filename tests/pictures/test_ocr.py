@@ -107,6 +107,38 @@ def test_a_crop_needs_no_margin(read, text, font_size):
     assert without_spaces(texts(read(saved(page.crop(ImageOps.invert(page).getbbox()))))) == without_spaces([text])
 
 
+@pytest.mark.parametrize("size", [24, 48, 200])
+@pytest.mark.parametrize(("text", "strokes"), [("一", [(4, 46, 92)]), ("二", [(12, 16, 76), (4, 78, 92)])])
+def test_a_lone_character_of_level_strokes_is_read(read, text, strokes, size):
+    page = Image.new("RGB", (200, 200), "white")
+    for left, top, length in strokes:
+        page.paste("black", (50 + left, 50 + top, 50 + left + length, 58 + top))
+    [result] = read(saved(page.resize((2 * size, 2 * size), Image.Resampling.LANCZOS)))
+    assert result["text"] == text
+    assert result["box"][0] < size < result["box"][2]
+
+
+def test_a_rule_and_small_photos_have_no_text(read):
+    ruled = Image.new("RGB", (600, 400), "white")
+    ruled.paste("black", (50, 200, 550, 203))
+    blots = np.random.default_rng(0).integers(256, size=(8, 4, 4, 3), dtype=np.uint8)
+    photos = [Image.fromarray(each).resize((48, 56), Image.Resampling.BICUBIC) for each in blots]
+    assert [read(saved(each)) for each in (ruled, *photos)] == [[]] * 9
+
+
+def test_each_digit_of_a_tight_column_stays_in_its_row(read):
+    rows = [(f"Article {4100 + 37 * row}", digit) for row, digit in enumerate("69283354")]
+    items = [((20 + 360 * at, 20 + 25 * row), text, 24) for row, two in enumerate(rows) for at, text in enumerate(two)]
+    assert texts(read(saved(written((460, 260), *items)))) == sum(rows, ())
+
+
+@pytest.mark.parametrize("degrees", [90, 270])
+def test_a_number_on_its_side_stays_whole(read, degrees):
+    page = draw_page(size=(720, 256))[0]
+    page.paste(written((100, 40), ((8, 4), "20816", 28)).rotate(degrees, expand=True), (660, 140))
+    assert sorted(texts(read(saved(page)))) == sorted([*LINES, "20816"])
+
+
 def test_a_line_of_sixty_numbers_loses_none(read):
     line = "  ".join(map(str, np.random.default_rng(0).integers(10_000, 99_999, 60)))
     assert "".join(without_spaces(texts(read(saved(written((4400, 80), ((20, 24), line, 20))))))) == line.replace(
@@ -124,6 +156,11 @@ def test_a_turned_page_is_read_in_order_and_its_boxes_stay(read, model, turns):
     for result in results:
         page.paste("white", result["box"])
     assert np.asarray(page).min() > 128
+
+
+def test_capitals_that_score_well_either_way_up_are_turned(read):
+    lines = ("NO SMOKING", "SHOW ID")
+    assert texts(read(saved(draw_page(lines)[0].rotate(180)))) == lines
 
 
 @pytest.mark.parametrize("model", ["v5", "both"])

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from oarlock import TooLargeError
 from oarlock_service.pictures.tasks import text_detection
 from oarlock_service.pictures.text import legibility
-from oarlock_service.pictures.text.characters import Character, Reading, joined
+from oarlock_service.pictures.text.characters import Character, Reading, filled, gaps_in, joined
 from oarlock_service.pictures.text.order import reading_order
 from oarlock_service.pictures.text.strips import Strip
 from oarlock_service.pictures.text.tiles import cut_tile, sheet_for, tiles_of
@@ -52,16 +52,36 @@ def test_tiles_cover_their_sheet_once_and_show_what_lies_there(size, scale):
     assert covered.sum() == covered.size + math.prod(sheet.extent)
 
 
+def print_size(page):
+    return min(legibility.print_size(np.asarray(page), tile) for tile in tiles_of(*page.size))
+
+
 def test_the_smallest_print_sets_the_scale():
     def scale(*type_sizes):
         page = Image.new("RGB", (1200, 400), (30, 30, 60))
         for row, size in enumerate(type_sizes):
             ImageDraw.Draw(page).text((20, 20 + 200 * row), "Quay, mill. 4", "white", ImageFont.load_default(size))
-        return legibility.scale_for((4000, 4000), legibility.print_size(np.asarray(page)), 0)
+        return legibility.scale_for((4000, 4000), print_size(page), 0)
 
     assert scale() == 0.25
     assert scale(60) < 0.7
     assert scale(60, 12) > 0.9
+
+
+@pytest.mark.parametrize("size", [(70, 18), (200, 36), (120, 48), (900, 24)])
+def test_print_on_a_button_is_measured(size):
+    page = Image.new("RGB", (1000, 300), "white")
+    page.paste("navy", (50, 100, 50 + size[0], 100 + size[1]))
+    ImageDraw.Draw(page).text((58, 100 + size[1] / 2), "Cancel", "white", anchor="lm", font_size=13)
+    assert print_size(page) < 10
+
+
+def test_a_sheets_edge_a_rule_and_letters_cut_by_a_tile_are_no_small_print():
+    page = Image.new("RGB", (1000, 2000), "white")
+    for row in range(20):
+        ImageDraw.Draw(page).text((90, 700 + 43 * row), "summer season on a warm ocean", "black", font_size=36)
+    ImageDraw.Draw(page).line((100, 300, 190, 304), "black", 2)
+    assert print_size(page.rotate(3, Image.Resampling.BICUBIC, fillcolor=(60, 60, 60))) > 15
 
 
 def test_no_line_is_cut_or_doubled_by_tiles(tmp_path):
@@ -97,7 +117,7 @@ def test_pieces_that_disagree_on_places_still_join(shift):
     def piece(numbers, shift):
         return [Character("0", 1, number / 50 + shift) for number in numbers]
 
-    assert len(joined([piece(range(30), 0), piece(range(20, 50), shift)], [0.5], 0.06)) == 50
+    assert len(joined([piece(range(30), 0), piece(range(20, 50), shift)], [(0, 0.59), (0.41, 1)])) == 50
 
 
 def test_each_character_has_its_span_also_from_the_right():
@@ -106,11 +126,22 @@ def test_each_character_has_its_span_also_from_the_right():
     np.testing.assert_allclose(reading.spans, [(0.8, 1), (0.6, 0.8), (0.2, 0.4), (0.4, 0.6)])
 
 
-def test_a_dropped_character_shows_as_a_gap():
-    def line(text):
-        return Reading.of([Character(each, 1, (at + 0.5) / 8) for at, each in enumerate(text) if each != "_"], 9)
-
-    assert [line(text).has_gaps for text in ("港口每_早上六点", "港口每天早上六点", "Har_bour")] == [True, False, False]
+@pytest.mark.parametrize(
+    ("text", "gaps"),
+    [
+        ("港口每_早上六点", 1),
+        ("_口每天早上_6", 2),
+        ("港口每天早上六_", 1),
+        ("港口每天早上六点", 0),
+        ("Har_bour", 0),
+    ],
+)
+def test_a_dropped_character_shows_as_a_gap_and_only_that_is_filled(text, gaps):
+    line = [Character(each, 1, (at + 0.5) / 8) for at, each in enumerate(text) if each != "_"]
+    again = [Character("天", 1, (at + 0.6) / 8) for at in range(8)]
+    found = gaps_in(line)
+    assert len(found) == gaps
+    assert Reading.of(filled(line, found, [again] * gaps), 8).text == text.replace("_", "天" if gaps else "")
 
 
 @pytest.mark.parametrize("turns", range(4))
@@ -118,6 +149,11 @@ def test_a_strip_is_cut_as_numpy_would_turn_it(turns):
     pixels = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
     cut = Strip.of(box(5, 7, 30, 11)).turned(turns).cut(pixels)
     np.testing.assert_array_equal(cut, np.rot90(pixels[7:18, 5:35], turns))
+
+
+def test_a_diamond_is_tilted_and_has_a_level_box():
+    diamond = Strip.of(np.array([(10, 0), (20, 10), (10, 20), (0, 10)]))
+    assert (diamond.is_tilted, diamond.boxed().is_tilted, diamond.boxed().size) == (True, False, (20, 20))
 
 
 @pytest.mark.parametrize(("start", "end"), [(150, 390), (200, 340), (140, 40)], ids=["seal", "arch", "bowl"])

@@ -65,8 +65,9 @@ class LineReader:
             flipped = await self._read([strip.turned(2) for strip in witnesses])
             ours, theirs = _confidence(witnesses, readings), _confidence(witnesses, flipped)
             is_enough = sum(len(reading.text) for reading in flipped) >= _ENOUGH_CHARACTERS
+            lead = min(_CLEAR_LEAD, (1 - ours) * 2 / 3)  # Capitals and digits score well either way up.
             # Between a page's two sides nothing is presumed.
-            if theirs > ours if turns else is_enough and theirs >= max(_LEGIBLE, ours + _CLEAR_LEAD):
+            if theirs > ours if turns else is_enough and theirs >= max(_LEGIBLE, ours + lead):
                 turns, readings = turns + 2, flipped
         text = "".join(reading.text for reading in readings)
         if turns % 2 and (_confidence(witnesses, readings) < _LEGIBLE or len(text) <= len(readings)):
@@ -76,7 +77,7 @@ class LineReader:
     async def read(self, strips: Sequence[Strip]) -> list[ReadLine]:
         """What a line reads as depends on its own pixels alone."""
         level = await in_pieces(self.request, "preprocess", _level, strips)
-        lines = list(map(ReadLine, level, await self._read(level)))
+        lines = await self.as_they_stand(level)
         suspects = await self._suspects(level)
         others = await self.request.work("preprocess", self._other_ways, strips, lines, suspects)
         for (at, other, is_better), reading in zip(
@@ -85,6 +86,9 @@ class LineReader:
             if is_better(reading, lines[at].reading):
                 lines[at] = replace(other, reading=reading)
         return lines
+
+    async def as_they_stand(self, strips: Sequence[Strip]) -> list[ReadLine]:
+        return list(map(ReadLine, strips, await self._read(strips)))
 
     def _other_ways(
         self, strips: Sequence[Strip], lines: list[ReadLine], suspects: set[int]
@@ -98,6 +102,8 @@ class LineReader:
                 others.append((at, flipped, partial(_flips_better, is_suspect=at in suspects)))
             if line.strip is not strip and (is_weak or len(line.reading.text) < 2):
                 others.append((at, ReadLine(strip), _stands_better))  # It may be one slim character, and no column.
+            if is_weak and 1 / _LONG_ENOUGH < strip.aspect < _LONG_ENOUGH and strip.is_tilted:
+                others.append((at, ReadLine(strip.boxed()), _reads_better))  # A lone `7` is tightest in a diamond.
         return others
 
     async def _suspects(self, strips: Sequence[Strip]) -> set[int]:
@@ -142,6 +148,10 @@ def _stands_better(standing: Reading, lying: Reading) -> bool:
     if len(lying.text) < 2:
         return standing.score >= min(_LEGIBLE, lying.score) and bool(standing.text)
     return lying.score < _LEGIBLE - _CLEAR_LEAD and standing.score > lying.score + _CLEAR_LEAD
+
+
+def _reads_better(second: Reading, first: Reading) -> bool:
+    return second.score > first.score + _CLEAR_LEAD
 
 
 def _flips_better(flipped: Reading, upright: Reading, is_suspect: bool) -> bool:

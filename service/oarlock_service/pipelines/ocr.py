@@ -19,13 +19,17 @@ from oarlock_service.pictures.tasks.classification import Classification
 from oarlock_service.pictures.tasks.task import in_pieces
 from oarlock_service.pictures.tasks.text_detection import TextDetection
 from oarlock_service.pictures.tasks.text_recognition import TextRecognition
+from oarlock_service.pictures.text.lone import lone_mark
 from oarlock_service.pictures.text.order import reading_order
 from oarlock_service.pictures.text.regions import Region
 from oarlock_service.pictures.text.strips import Strip
+from oarlock_service.pipelines.digits import Line, unstacked
 from oarlock_service.pipelines.lines import LineReader, ReadLine, classified_turns
 from oarlock_service.pipelines.pipeline import Pipeline, Role
 
 _BYTES_PER_CHARACTER = 160  # with its span, as Python's objects
+_FRAGMENTS = 3  # into which a detector may break one character
+_A_GUESS, _SURE_OF_A_MARK = 0.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,22 @@ class Ocr:
                 turns = (turns + more) % 4
                 reader, regions = await self._detect(request, pixels, turns, held)
             read = await reader.read([region.strip for region in regions])
+            lines = await unstacked(reader, [*zip(regions, read, strict=True)])
         request.keep_output(_BYTES_PER_CHARACTER * sum(len(line.reading.text) for line in read))
-        return await request.work("postprocess", _page_text, regions, read, turns, pixels)
+        return await request.work("postprocess", _page_text, lines, turns, pixels)
+
+    async def or_lone_mark(self, request: Request, pixels: Array, page: PageText) -> PageText:
+        """Where next to nothing was read, the whole picture may be a character that is no line to the detector."""
+        best = max((line.score for line in page.lines if _has_letters(line)), default=0)
+        if not self.detector.suits_the_print or len(page.lines) > _FRAGMENTS or best >= _SURE_OF_A_MARK:
+            return page
+        if not (mark := await request.work("preprocess", lone_mark, pixels)):
+            return replace(page, lines=[line for line in page.lines if not _is_a_guess(line)])
+        [reading] = await self.recognizer.read_lines(request, mark.pixels, [mark.strip])
+        if not reading.text.isalnum() or reading.score <= max(best, self.detector.threshold):
+            return page
+        line = _text_line(mark.corners, reading.score, ReadLine(Strip.of(mark.corners), reading))
+        return PageText([line], 0, page.size)
 
     async def recognize(self, request: Request, pixels: Array, polygons: Sequence[Array]) -> list[TextLine]:
         """What stands within outlines that are known already."""
@@ -118,7 +136,8 @@ class Ocr:
 
 async def read_page(request: Request, pixels: Array, **arguments: Any) -> list[Finding]:
     ocr = Ocr.of(**arguments)
-    return await request.work("postprocess", ocr.findings, await ocr.read(request, pixels))
+    page = await ocr.read(request, pixels)
+    return await request.work("postprocess", ocr.findings, await ocr.or_lone_mark(request, pixels, page))
 
 
 _DETECTOR_KEYS = {key: key for key in ("min_side", "max_side", "pixel_threshold", "unclip_ratio")}
@@ -134,17 +153,26 @@ OCR = Pipeline(
 )
 
 
-def _page_text(regions: list[Region], read: list[ReadLine], turns: int, pixels: Array) -> PageText:
+def _page_text(found: list[Line], turns: int, pixels: Array) -> PageText:
     size = pixels.shape[1], pixels.shape[0]
     upright_size = size[::-1] if turns % 2 else size
-    direction = -1 if sum(line.flipped for line in read) > len(read) / 2 else 1
-    order = reading_order([direction * region.outline for region in regions], [line.reading.text for line in read])
+    direction = -1 if sum(line.flipped for _, line in found) > len(found) / 2 else 1
+    order = reading_order([direction * it.outline for it, _ in found], [line.reading.text for _, line in found])
     lines = []
-    for region, line in ((regions[at], read[at]) for at in order):
+    for region, line in (found[at] for at in order):
         edges = region.polygon, line.strip.top, line.strip.bottom
         polygon, top, bottom = (_turned(points, -turns, upright_size) for points in edges)
         lines.append(_text_line(polygon, region.score, replace(line, strip=Strip(top, bottom))))
     return PageText(lines, turns, size)
+
+
+def _has_letters(line: TextLine) -> bool:
+    return any(map(str.isalnum, line.text))
+
+
+def _is_a_guess(line: TextLine) -> bool:
+    """Within its margin, a small photo looks like a character."""
+    return len(line.text) <= 2 and (line.score < _A_GUESS or not _has_letters(line))
 
 
 def _text_line(polygon: Array, detection_score: float, line: ReadLine) -> TextLine:

@@ -74,6 +74,11 @@ class TextDetection(Task):
     def sized(self, width: int, height: int) -> Self | None:
         return (task := super().sized(width, height)) and replace(task, max_side=0)
 
+    @property
+    def suits_the_print(self) -> bool:
+        """Whether the scale is ours to choose, since no setting gives a size."""
+        return not (self.max_side or self.steps or self.final_steps)
+
     def geometry(self) -> Geometry:
         if self.max_side:
             return steps.text_page(self.min_side, self.max_side), self.final_steps
@@ -86,7 +91,7 @@ class TextDetection(Task):
         return await request.work("postprocess", _findings, await self.find(request, pixels))
 
     async def find(self, request: Request, pixels: Array) -> list[Region]:
-        if self.max_side or self.steps or self.final_steps:
+        if not self.suits_the_print:
             levels, placement = await self.run(request, pixels, lambda outputs, placement: (_map(outputs), placement))
             with request.hold(_BYTES_PER_MAP_PIXEL * levels.size):
                 return await self._regions(request, levels, placement.onto(levels), has_margin=False)
@@ -131,7 +136,7 @@ class TextDetection(Task):
 async def _print_size(request: Request, pixels: Array) -> float:
     async def measure(tile: Tile) -> float:
         with request.hold(legibility.BYTES_PER_PIXEL * math.prod(tile.size)):
-            return await request.work("preprocess", legibility.print_size, pixels[tile.y.seen, tile.x.seen])
+            return await request.work("preprocess", legibility.print_size, pixels, tile)
 
     return min(await request.each(measure, tiles_of(pixels.shape[1], pixels.shape[0])))
 

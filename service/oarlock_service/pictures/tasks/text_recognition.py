@@ -1,11 +1,11 @@
 """Text recognition by connectionist temporal classification (CTC): one line's pixels to its text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice, pairwise
-from typing import Annotated, Self
+from itertools import islice
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 
@@ -24,12 +24,13 @@ from oarlock_service.pictures.sidecars import (
 )
 from oarlock_service.pictures.steps import Geometry, Pad, exactly
 from oarlock_service.pictures.tasks.task import Part, Task, in_pieces
-from oarlock_service.pictures.text.characters import Character, Reading, is_full_width, joined
+from oarlock_service.pictures.text.characters import Character, Reading, Stretch, filled, gaps_in, joined
 from oarlock_service.pictures.text.strips import Strip
 
+T = TypeVar("T")
+
 _MAX_LINE_WIDTH = 3200
-# The length of a line's pieces and of their overlap, in multiples of its height.
-_LONG_PIECES, _SHORT_PIECES = (32, 6), (6.6, 2)
+_PIECE, _OVERLAP, _AROUND_A_GAP = 32, 6, (4, 6.6)  # in multiples of a line's height
 _LOWEST_LINE = 6  # Fewer pixels hold no text, and would be stretched into any number of pieces.
 _BLANK = 0
 
@@ -89,41 +90,37 @@ class TextRecognition(Task):
         return [{"text": line.text, "score": line.score}] if line.text and line.score >= self.threshold else []
 
     async def read_lines(self, request: Request, pixels: Array, strips: Sequence[Strip]) -> list[Reading]:
-        """A line that is too long for the model is read in overlapping pieces.
-
-        So is one with gaps: in a long line of Chinese, PP-OCRv5 may pass over simple characters, and still score high.
-        """
-        readings = await self._read(request, pixels, strips, self._widest / self.height, _LONG_PIECES)
-        again = [at for at, reading in enumerate(readings) if reading.has_gaps and strips[at].aspect > _SHORT_PIECES[0]]
-        for at, reading in zip(
-            again, await self._read(request, pixels, [strips[at] for at in again], 0, _SHORT_PIECES), strict=True
-        ):
-            readings[at] = max(readings[at], reading, key=lambda each: each.score * sum(map(is_full_width, each.text)))
-        return readings
+        """A line that is too long for the model is read in overlapping pieces."""
+        pieces = await in_pieces(request, "preprocess", self._pieces, strips)
+        read = await self._read(request, pixels, strips, pieces)
+        lines = await _each(request, joined, read, pieces)
+        # In a long line of Chinese, PP-OCRv5 may pass over simple characters and still score high. In a short one it
+        # seldom does, so each gap is read again with only its neighbours.
+        for length in _AROUND_A_GAP:
+            gaps = await _each(request, gaps_in, lines)
+            if not any(gaps):
+                break
+            around = [[_around(gap, length / it.aspect) for gap in its] for it, its in zip(strips, gaps, strict=True)]
+            lines = await _each(request, filled, lines, gaps, await self._read(request, pixels, strips, around))
+        return await _each(request, Reading.of, lines, [strip.aspect for strip in strips])
 
     async def _read(
-        self, request: Request, pixels: Array, strips: Sequence[Strip], whole_up_to: float, cuts: tuple[float, float]
-    ) -> list[Reading]:
-        lines = await in_pieces(request, "preprocess", partial(self._pieces, pixels, whole_up_to, cuts), strips)
-        pieces = [piece for line in lines for piece in line]
+        self, request: Request, pixels: Array, strips: Sequence[Strip], stretches: Sequence[Sequence[Stretch]]
+    ) -> list[list[list[Character]]]:
+        """The characters in each stretch of each strip."""
+        wanted = [(strip, each) for strip, its in zip(strips, stretches, strict=True) for each in its]
+        pieces = await in_pieces(request, "preprocess", lambda both: _Piece.of(pixels, *both), wanted)
         read = iter(await self.run_all(request, pieces, lambda at, *answer: self._characters(pieces[at], *answer)))
+        return [[*islice(read, len(its))] for its in stretches]
 
-        def reading(number: int) -> Reading:
-            seams = [(before.end + after.start) / 2 for before, after in pairwise(lines[number])]
-            reach = (lines[number][0].end - seams[0]) * 2 / 3 if seams else 0
-            return Reading.of(joined([*islice(read, len(lines[number]))], seams, reach), strips[number].aspect)
-
-        return await in_pieces(request, "postprocess", reading, range(len(strips)))
-
-    def _pieces(self, pixels: Array, whole_up_to: float, cuts: tuple[float, float], strip: Strip) -> list["_Piece"]:
-        if strip.aspect <= whole_up_to or strip.size[1] < _LOWEST_LINE:
-            return [_Piece(strip.size, partial(strip.cut, pixels), 0, 1)]
-        longest = min(cuts[0], self._widest / self.height)
-        overlap = min(cuts[1], longest / 2) / strip.aspect
+    def _pieces(self, strip: Strip) -> list[Stretch]:
+        if strip.aspect <= self._widest / self.height or strip.size[1] < _LOWEST_LINE:
+            return [(0, 1)]
+        longest = min(_PIECE, self._widest / self.height)
+        overlap = min(_OVERLAP, longest / 2) / strip.aspect
         count = math.ceil((1 - overlap) / (longest / strip.aspect - overlap))
         step = (1 - overlap) / count
-        ends = [(number * step, (number + 1) * step + overlap) for number in range(count)]
-        return [_Piece((part := strip.part(*each)).size, partial(part.cut, pixels), *each) for each in ends]
+        return [(number * step, (number + 1) * step + overlap) for number in range(count)]
 
     def _characters(self, piece: "_Piece", outputs: Tensors, placement: Placement) -> list[Character]:
         if list(outputs) != ["classes", "scores", "class_count"]:
@@ -144,6 +141,20 @@ class _Piece(Part):
     start: float
     end: float
     """As fractions of its line's length."""
+
+    @classmethod
+    def of(cls, pixels: Array, strip: Strip, stretch: Stretch) -> Self:
+        part = strip if stretch == (0, 1) else strip.part(*stretch)
+        return cls(part.size, partial(part.cut, pixels), *stretch)
+
+
+async def _each(request: Request, function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
+    return await in_pieces(request, "postprocess", lambda its: function(*its), [*zip(*arguments, strict=True)])
+
+
+def _around(gap: Stretch, length: float) -> Stretch:
+    middle, reach = sum(gap) / 2, max(length, gap[1] - gap[0]) / 2
+    return max(0, middle - reach), min(1, middle + reach)
 
 
 def fitted(dictionary: tuple[str, ...], classes: int) -> tuple[str, ...]:

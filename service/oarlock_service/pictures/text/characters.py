@@ -13,6 +13,9 @@ from oarlock_service.pictures.text.order import letters_by_direction
 
 _LEFT_TO_RIGHT_RUN_OR_CHARACTER = re.compile(r"[A-Za-z\d](?:[A-Za-z\d :*.,/%+-]*[A-Za-z\d])?|.", re.DOTALL)
 
+Stretch = tuple[float, float]
+"""From where to where, as fractions of a line's length."""
+
 
 class Character(NamedTuple):
     text: str
@@ -27,8 +30,6 @@ class Reading:
     score: float = 0
     spans: tuple[tuple[float, float], ...] = ()
     """Where each character of the text starts and ends, as fractions of the line's length."""
-    has_gaps: bool = False
-    """Whether a character seems to be missing between two of a script that is set at an even pitch."""
 
     @classmethod
     def of(cls, characters: Sequence[Character], aspect: float) -> "Reading":
@@ -44,9 +45,7 @@ class Reading:
             for _ in character.text
         ][len(seen) - len(seen.lstrip()) :]
         order, score = _logical_order(text), sum(character.score for character in characters) / len(characters)
-        steps = [b.place - a.place for a, b in pairwise(characters) if all(map(is_full_width, a.text + b.text))]
-        has_gaps = len(steps) >= 4 and max(steps) > 1.5 * statistics.median(steps)
-        return cls("".join(text[at] for at in order), as_score(score), tuple(spans[at] for at in order), has_gaps)
+        return cls("".join(text[at] for at in order), as_score(score), tuple(spans[at] for at in order))
 
 
 def is_full_width(character: str) -> bool:
@@ -54,14 +53,36 @@ def is_full_width(character: str) -> bool:
     return unicodedata.east_asian_width(character) in ("W", "F")
 
 
-def joined(pieces: Sequence[Sequence[Character]], seams: Sequence[float], reach: float) -> list[Character]:
-    """Overlapping pieces, each of which is good to within `reach` of the seam with its neighbour.
+def gaps_in(line: Sequence[Character]) -> list[Stretch]:
+    """Where characters seem to be missing from a script that is set at an even pitch."""
+    wide = [all(map(is_full_width, character.text)) for character in line]
+    steps = [(a.place, b.place, sum(two)) for (a, b), two in zip(pairwise(line), pairwise(wide), strict=True)]
+    if len(even := [end - start for start, end, count in steps if count == 2]) < 4:
+        return []
+    pitch = statistics.median(even)
+    steps = [(-pitch / 4, line[0].place, wide[0]), *steps, (line[-1].place, 1 + pitch / 4, wide[-1])]
+    return [(start + pitch / 2, end - pitch / 2) for start, end, count in steps if count and end - start > 1.6 * pitch]
+
+
+def filled(line: Sequence[Character], gaps: Sequence[Stretch], again: Sequence[Sequence[Character]]) -> list[Character]:
+    """With the characters that a second reading of each gap has found in it."""
+    found = [
+        each
+        for (start, end), characters in zip(gaps, again, strict=True)
+        for each in characters
+        if start < each.place < end and all(map(is_full_width, each.text))
+    ]
+    return sorted([*line, *found], key=lambda character: character.place)
+
+
+def joined(pieces: Sequence[Sequence[Character]], stretches: Sequence[Stretch]) -> list[Character]:
+    """Overlapping pieces, each of which is good but for the last sixth of its overlap.
 
     They meet at a character that both have read in the same place, so that none is lost or doubled.
     """
     line = list(pieces[0])
-    for piece, seam in zip(pieces[1:], seams, strict=True):
-        tail = []
+    for piece, ((_, end), (start, _)) in zip(pieces[1:], pairwise(stretches), strict=True):
+        seam, reach, tail = (start + end) / 2, (end - start) / 3, []
         while line and line[-1].place > seam - reach:
             tail.append(line.pop())
         shared = [

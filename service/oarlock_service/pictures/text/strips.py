@@ -12,6 +12,7 @@ from oarlock_service.pictures.opencv import cv2
 from oarlock_service.pictures.text.legibility import ground_colour
 
 _STRAIGHT = 0.7  # the share of its rectangle that a straight line's outline fills at least, as in PaddleX
+_TILTED = 0.15  # a slope
 _RUNGS = 32  # across a curved line
 
 
@@ -48,6 +49,16 @@ class Strip:
     def corners(self) -> Array:
         """Clockwise from the text's own top left."""
         return np.array([self.top[0], self.top[-1], self.bottom[-1], self.bottom[0]])
+
+    @property
+    def is_tilted(self) -> bool:
+        across, down = np.abs(self.top[-1] - self.top[0])
+        return bool(min(across, down) > _TILTED * max(across, down))
+
+    def boxed(self) -> "Strip":
+        """The level rectangle around it."""
+        (left, top), (right, bottom) = self.corners.min(axis=0), self.corners.max(axis=0)
+        return Strip(np.array([(left, top), (right, top)]), np.array([(left, bottom), (right, bottom)]))
 
     def turned(self, turns: int) -> "Strip":
         """Its pixels come as `np.rot90` would turn them. A curved strip can only be flipped."""
