@@ -65,9 +65,9 @@ class LineReader:
             flipped = await self._read([strip.turned(2) for strip in witnesses])
             ours, theirs = _confidence(witnesses, readings), _confidence(witnesses, flipped)
             is_enough = sum(len(reading.text) for reading in flipped) >= _ENOUGH_CHARACTERS
-            lead = min(_CLEAR_LEAD, (1 - ours) * 2 / 3)  # Capitals and digits score well either way up.
+            is_clear = theirs >= max(_LEGIBLE, ours + _CLEAR_LEAD) or _all_agree(flipped, readings)
             # Between a page's two sides nothing is presumed.
-            if theirs > ours if turns else is_enough and theirs >= max(_LEGIBLE, ours + lead):
+            if theirs > ours if turns else is_enough and is_clear:
                 turns, readings = turns + 2, flipped
         text = "".join(reading.text for reading in readings)
         if turns % 2 and (_confidence(witnesses, readings) < _LEGIBLE or len(text) <= len(readings)):
@@ -137,6 +137,12 @@ def _witnesses(strips: Sequence[Strip]) -> tuple[int, list[Strip]]:
 def _confidence(strips: Sequence[Strip], readings: Sequence[Reading]) -> float:
     total = sum(strip.aspect * reading.score for strip, reading in zip(strips, readings, strict=True))
     return total / (sum(strip.aspect for strip in strips) or 1)
+
+
+def _all_agree(flipped: Sequence[Reading], upright: Sequence[Reading]) -> bool:
+    """Capitals and digits may score well either way up. One clear line decides if no other objects."""
+    pairs = [*zip(flipped, upright, strict=True)]
+    return all(a.score >= b.score for a, b in pairs) and any(_flips_better(a, b, is_suspect=False) for a, b in pairs)
 
 
 def _is_written_downwards(text: str) -> bool:

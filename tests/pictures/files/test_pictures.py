@@ -246,9 +246,10 @@ def test_a_png_whose_pixels_have_a_wrong_checksum_is_refused():
         (b"", "empty"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n", "not a picture"),
         (b"data:image/png;base64," + base64.encodebytes(PNG), "base64"),
+        (b"image=" + base64.b64encode(PNG).replace(b"/", b"%2F"), "base64"),
         (tiff((bytes(8), {256: 1, 257: 1, 258: 64, 339: 3})), "TIFF .* samples"),
     ],
-    ids=["nothing", "PostScript", "base64", "a TIFF of doubles"],
+    ids=["nothing", "PostScript", "base64", "a form", "a TIFF of doubles"],
 )
 def test_what_is_no_picture_is_named(data, cause):
     with pytest.raises(InputError, match=cause):

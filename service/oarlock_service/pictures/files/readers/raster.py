@@ -21,7 +21,7 @@ from .upright import Geometry, strips, upright_rgb
 # A JPEG is missing because Pillow would not notice that half of it is.
 _FORMATS = ("PNG", "TIFF", "GIF", "BMP", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM")
 _ODD_PAGE = (OSError, SyntaxError, KeyError, TypeError, ValueError)
-_BASE64 = re.compile(rb"\s*(data:[^,]*;base64,)?[\w+/\r\n-]{32,}=*\s*")
+_BASE64 = re.compile(rb'\s*(\w+=|")?(data:[^,]*;base64,)?[\w+/%\r\n-]{32,}=*"?\s*')  # also quoted, or as a form's field
 
 # While the child can still read Pillow's files.
 Image.init()
