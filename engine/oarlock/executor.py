@@ -101,7 +101,7 @@ class Executor:
         self.backend, self._threads = backend, threads
         self.inputs = tuple(_describe(value.name, value) for value in body.parameters)
         self.outputs = tuple(map(_describe, program.output_names, body.results))
-        self.weights, self._owns_weights = weights or Weights(), weights is None
+        self.weights, self.owns_weights = weights or Weights(), weights is None
         self.plan, self._checks = plan_program(program, backend, self.weights, consume=consume)
         self._axes = [[symbol for size in value.shape if (symbol := as_symbol(size))] for value in body.parameters]
         segments = (stage for stage in self.plan.stages if isinstance(stage, Segment))
@@ -177,7 +177,7 @@ class Executor:
 
     def close(self) -> None:
         """Free the weights now. No run may be in progress."""
-        if self._owns_weights:
+        if self.owns_weights:
             self.weights.free()
 
     def _run_together(

@@ -18,6 +18,7 @@ from oarlock.errors import (
     DeadlineError,
     InputError,
     ModelError,
+    OarlockError,
     OverDeviceLimitError,
     OverHostLimitError,
     RunCancelledError,
@@ -122,12 +123,24 @@ class Model:
     def edited(self, *edits: Pass) -> "Model":
         """A second model, with a task's `edits` made to the program. It shares these weights, and closes with them.
 
-        It takes as long as loading, and reads the same files, since a loaded model keeps no unpacked weights.
+        It takes as long as loading, and reads the same files, since a loaded model keeps no unpacked weights. Runs
+        wait meanwhile: the packed weights make room for that reading, which then packs the same bytes again.
         """
         if self._reload is None:
             raise ModelError("only a model that was loaded from its files can be edited")
-        with self._in_use() as executor:
-            self._edited.append(model := Model(self._reload(edits=edits, base=executor)))
+        with self._idle:
+            self._idle.wait_for(lambda: not self._runs)
+            if (executor := self._executor) is None:
+                raise ModelError("the model has been closed")
+            # Another engine keeps its own weights, and an earlier edited model may be running on these.
+            makes_room = type(executor) is Executor and not self._edited
+            if makes_room:
+                executor.weights.vacate()
+            try:
+                self._edited.append(model := Model(self._reload(edits=edits, base=executor)))
+            finally:
+                if makes_room and not executor.weights.refill():
+                    self._plan_again(self._reload, executor)
         return model
 
     def close(self) -> None:
@@ -139,6 +152,18 @@ class Model:
             model.close()
         if executor:
             executor.close()
+
+    def _plan_again(self, reload: Callable[..., Executor], old: Executor) -> None:
+        """For weights that the edited program has no use for, such as those of an output that it drops."""
+        self._executor = None
+        try:
+            self._executor = reload(base=old)
+        except ModelError as error:  # That would tell the caller that only the edit has failed.
+            raise OarlockError(f"the model's files changed while it loaded: {error}") from None
+        finally:
+            if self._executor is None:
+                old.close()
+        self._executor.owns_weights = True
 
     @contextmanager
     def _in_use(self) -> Iterator[Executor]:

@@ -1,9 +1,14 @@
 """A task's first and last steps give, inside the program, what NumPy makes of the model's own outputs."""
 
+import mmap
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import oarlock
+from oarlock.errors import OarlockError
 from oarlock.model import POOL, edits
 from tests.support.programs import ProgramBuilder
 
@@ -150,3 +155,43 @@ def test_an_edited_model_shares_the_weights_and_closes_with_them(tmp_path, engin
     model.close()
     with pytest.raises(oarlock.ModelError, match="closed"):
         edited.run({"x": picture})
+
+
+def with_a_second_head(folder):
+    """Gives the model, an input and its answers. `choose_classes` keeps only the first output."""
+    program, y = heavy_network()
+    model = oarlock.load(program.save(folder, y, convolve(program, y, 64, 512)), "cpu")
+    feeds = {"x": normalised(pixels(1, 4, 4))}
+    return model, feeds, model.run(feeds)
+
+
+@pytest.mark.parametrize("listed", [[TAKE], [TAKE, edits.choose_classes], [edits.TakePixels("absent", MEAN, STD)]])
+def test_a_model_answers_as_before_whatever_its_edit_keeps_of_the_weights(tmp_path, listed):
+    held = POOL.stats().lasting_host_bytes
+    model, feeds, before = with_a_second_head(tmp_path)
+    with suppress(oarlock.ModelError):
+        model.edited(*listed)
+    np.testing.assert_equal(model.run(feeds), before)
+    model.close()
+    assert POOL.stats().lasting_host_bytes <= held
+
+
+def test_a_model_that_cannot_get_its_weights_back_is_closed(tmp_path):
+    model, feeds, _ = with_a_second_head(tmp_path)
+    next(tmp_path.glob("*.pdiparams")).write_bytes(b"")
+    with pytest.raises(OarlockError, match="changed while it loaded"):
+        model.edited(TAKE)
+    with pytest.raises(oarlock.ModelError, match="closed"):
+        model.run(feeds)
+
+
+def test_the_packed_weights_make_room_for_the_second_reading(tmp_path):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    program = ProgramBuilder()
+    y = program.op("matmul_v2", {"X": program.input("x", [-1, 4096]), "Y": rng.random((4096, 4096), np.float32)})
+    model, seen = oarlock.load(program.save(tmp_path, y), "cpu"), []
+    before = resident()
+    model.edited(lambda read: seen.append(resident()) or read)
+    assert seen[0] - before < 32 << 20

@@ -70,10 +70,16 @@ class _MappedAllocator(Allocator):
             with suppress(AttributeError, OSError):  # Only advice, and only Linux takes it.
                 mapping.madvise(mmap.MADV_HUGEPAGE)
         array = np.frombuffer(mapping, np.uint8)
-        return Chunk(array.ctypes.data, size, array)
+        return Chunk(array.ctypes.data, size, array, mapping)
 
 
 HOST_ALLOCATOR = _MappedAllocator()
+
+
+def discard(chunk: Chunk) -> None:
+    """If the chunk is the host allocator's, give its pages back to the system. It then reads as zeros."""
+    if isinstance(chunk.handle, mmap.mmap):
+        chunk.handle.madvise(mmap.MADV_DONTNEED)
 
 
 def return_free_memory() -> None:
