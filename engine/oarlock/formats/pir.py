@@ -54,6 +54,7 @@ class _Reader:
         self._inputs: dict[str, str] = {}
         self._fetches: list[tuple[int, str, str]] = []
         self._labels: dict[str, str] = {}
+        self._has_feeds = False  # Paddle 3's own inputs are `data` ops.
 
     def read(self, document: Any) -> PaddleProgram:
         body = self._block(document["program"]["regions"][0]["blocks"][0], depth=0)
@@ -61,7 +62,7 @@ class _Reader:
         body = replace(body, variables={**body.variables, **ragged})
         outputs = tuple((name, variable) for _, name, variable in sorted(self._fetches))
         labels = {**{name: name for op in body.ops for name in op.writes}, **self._labels, **dict(outputs)}
-        return PaddleProgram(self._path, True, body, self._parameters, self._inputs, outputs, labels)
+        return PaddleProgram(self._path, True, body, self._parameters, self._inputs, outputs, labels, self._has_feeds)
 
     def _block(self, block: Any, depth: int) -> PaddleBlock:
         if depth > MAX_NESTING:
@@ -100,6 +101,7 @@ class _Reader:
 
     def _note_interface(self, op: PaddleOp, record: Any) -> bool:
         """Record an op that only names an input, a parameter or an output, and say whether it was one."""
+        self._has_feeds |= op.type == "feed"
         if op.type in ("data", "feed") and _is_persistable(record):
             self._add_parameter(_typed(op.attributes["name"], str), record["O"][0])
         elif op.type in ("data", "feed"):

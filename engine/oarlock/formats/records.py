@@ -90,3 +90,5 @@ class PaddleProgram:
     inputs: Mapping[str, str]
     outputs: tuple[tuple[str, str], ...]
     labels: Mapping[str, str] = field(default_factory=dict)
+    is_translated: bool = False
+    """Whether it is PIR that Paddle 3 made of a ProgramDesc."""

@@ -98,7 +98,10 @@ class AdaptivePool(Operator):
 
 @dataclass(frozen=True)
 class MaxIndices(Operator):
-    """Where in its plane, counted row by row, each window's first largest value lies. No `window` means adaptive."""
+    """Where in its plane, counted row by row, each window's first largest value lies, or -1 if it has no pixel.
+
+    No `window` means adaptive.
+    """
 
     size: Shape
     window: tuple[int, ...] = ()
@@ -111,17 +114,20 @@ class MaxIndices(Operator):
     def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
         places = np.broadcast_to(np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:]), x.shape)
+        is_empty = np.array(False)
         for axis, count in reversed(list(enumerate(plain(self.size)))):
             size = x.shape[axis + 2]
             starts, ends = _adaptive_windows(size, count)
             if self.window:
                 starts = np.arange(count) * self.strides[axis] - plain(self.pads_before)[axis]
+                outside = (starts >= size) | (starts + self.window[axis] <= 0)
+                is_empty = is_empty | outside.reshape(-1, *[1] * (x.ndim - 3 - axis))
                 starts, ends = np.clip(starts, 0, size - 1), np.clip(starts + self.window[axis], 1, size)
             cells = np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
             x, places = x.take(cells, axis + 2), places.take(cells, axis + 2)
             best = x.argmax(axis + 3, keepdims=True)
             x, places = (np.take_along_axis(each, best, axis + 3).squeeze(axis + 3) for each in (x, places))
-        return places
+        return np.where(is_empty, -1, places)
 
 
 @dataclass(frozen=True)

@@ -118,3 +118,14 @@ HALVES = given([-2.5, -1.5, -0.5, -0.3, 0, 0.49999997, 0.5, 1.5, 2.5, 2.7, 83886
 case("rounding", each("floor", "ceil", "round", "trunc"), x=HALVES)
 case("rounding_places", lambda x: [paddle.round(x, 1), paddle.round(x * 100, -1)], x=floats(9), only=3)
 case("logarithm_of_whole", each("log", "exp"), x=ints(5, low=1))
+case(
+    "truncated_quotient",
+    lambda x, n, d: [
+        paddle.div(x, d.astype("float32"), rounding_mode="trunc"),
+        paddle.div(n, d, rounding_mode="trunc"),
+    ],
+    x=floats(9, low=-9, high=9),
+    n=ints(2, 9, low=-9),
+    d=ints(9, low=1, high=4),
+    only=3,
+)

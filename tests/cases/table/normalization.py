@@ -1,6 +1,7 @@
 """Normalisation, dropout and PReLU."""
 
 import paddle
+import paddle.incubate.nn.functional as fused
 import paddle.nn.functional as F
 
 from tests.cases.language import PADDLE, case, floats, op, weight
@@ -104,4 +105,18 @@ case(
     "spectral_norm",
     lambda x: [paddle.nn.SpectralNorm([3, 4, 2], axis, rounds)(x) for axis, rounds in ((0, 1), (1, 3))],
     x=floats(3, 4, 2),
+)
+case("lrn_energy", lambda x: op("lrn", {"X": x}, {"Out": "float32", "MidOut": "float32"}), x=floats(N, 6, 2, 3), only=2)
+case(
+    "rms_norm",
+    lambda x, y: [
+        fused.fused_rms_norm(x, weight(5), None, 1e-6, 2)[0],
+        fused.fused_rms_norm(x, weight(15), weight(15), 0.1, 1)[0],
+        fused.fused_rms_norm(x, weight(5), weight(5), 1e-6, 2, bias=weight(5))[0],
+        fused.fused_rms_norm(x, weight(5), weight(5), 1e-6, 2, residual=y)[:2],
+        fused.fused_rms_norm(x, weight(5), None, 1e-6, 2, bias=weight(5), residual=y)[:2],
+    ],
+    x=floats(N, 3, 5),
+    y=floats(N, 3, 5),
+    only=3,
 )

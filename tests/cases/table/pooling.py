@@ -109,3 +109,9 @@ case(
     x=floats(1, 2, 12, 17),
     volume=floats(1, 1, 3, 2, 7),
 )
+case(
+    "with_index_outside",
+    lambda x: F.max_pool2d(x, 2, 3, return_mask=True, ceil_mode=True),
+    x=floats(N, 2, (9, 8), (6, 9)),
+    only=3,
+)

@@ -134,4 +134,10 @@ def _fake_network(x):
 
 
 case("linear_network", _linear_network, x=floats(N, 3, (5, 7), (6, 3)), **AS_IN_PADDLE_2)
+case(
+    "same_padding",
+    lambda x: F.conv2d(pair(x, 2), _linear("dequantize_linear", levels(4, 3, 3, 3), 0.3), stride=2, padding="SAME"),
+    x=floats(N, 3, (5, 8), (6, 3)),
+    only=2,
+)
 case("fake_network", _fake_network, x=floats(N, 3, (5, 7), (6, 3)), translated=True)

@@ -130,3 +130,4 @@ case(
     x=floats(N, 5),
     only=2,
 )
+case("reshape_empty", lambda x: x[:0].reshape([0, 12]), x=floats((2, 1), 3, 4))

@@ -104,3 +104,9 @@ case(
     y=floats(N, 6),
     state=floats(N, 2),
 )
+case(
+    "backwards",
+    lambda x: [x[:, ::-1], x[..., 2::-2], paddle.static.setitem(x * 1, (0, slice(None, None, -1)), x[0])],
+    x=floats(N, 3, 4),
+    keeps_answers=True,  # Paddle 3 takes these slices to be empty.
+)

@@ -36,6 +36,7 @@ class Shared:
     """
 
     is_pir: bool
+    is_translated: bool
     live: Container[str]
     used: set[str]
     budget: int

@@ -25,7 +25,8 @@ def lower_program(
     fetched = [variable for _, variable in outputs]
     body, live = make_explicit(source.body, fetched, source.is_pir)
     ops = list(body.walk())
-    shared = Shared(source.is_pir, live, {*fetched, *_read_by(ops, source.is_pir)}, _LOWERINGS_PER_OP * len(ops))
+    used = {*fetched, *_read_by(ops, source.is_pir)}
+    shared = Shared(source.is_pir, source.is_translated, live, used, _LOWERINGS_PER_OP * len(ops))
     namespace = Namespace(shared, Builder(), ChainMap(dict(body.variables)))
     for name in source.parameters:
         if name in parameters:
@@ -63,13 +64,13 @@ def _results(namespace: Namespace, source: PaddleProgram, outputs: Sequence[tupl
     results: dict[str, Value] = {}
     offsets: dict[str, Value] = {}
     # PIR declares no output as ragged.
-    is_translated = source.is_pir and any(variable.is_ragged for variable in source.body.variables.values())
+    may_be_ragged = source.is_pir and any(variable.is_ragged for variable in source.body.variables.values())
     for position, (name, variable) in enumerate(outputs):
         name = f"{name}.{position}" if name in results else name
         results[name] = namespace.value(variable)
         if results[name].type.is_array:
             raise ModelError(f"the output {name} is a tensor array; stack or concatenate it")
-        if (is_translated or namespace.declared(variable).is_ragged) and (
+        if (may_be_ragged or namespace.declared(variable).is_ragged) and (
             found := namespace.binding(variable).offsets
         ) is not None:
             offsets[f"{name}.lod"] = found

@@ -58,7 +58,7 @@ def use_integers(program: Program) -> Program:
 def _by_output_channel(op: Op) -> Array | None:
     """The weights of a layer that the integer kernels can run: a product, or a dense or depthwise convolution."""
     layer, weights = op.operator, op.inputs[1].data
-    if weights is None or not weights.size or op.output.dtype != FLOAT32 or any(op.operator.sizes()):
+    if weights is None or not weights.size or op.output.dtype != FLOAT32 or list(layer.sizes()):
         return None
     if type(layer) is MatMul and weights.ndim == 2:
         weights = weights.T

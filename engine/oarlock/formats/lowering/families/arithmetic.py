@@ -51,6 +51,12 @@ for _kind, _names, _pir in [
     lowers(_names, pir=_pir, inputs="X Y")(partial(_binary, _kind))
 
 
+@lowers(pir="trunc_divide", inputs="X Y")
+def truncated_quotient(op: Node) -> Value:
+    quotient = _binary("div", op)
+    return op.emit(Special("trunc"), quotient) if quotient.dtype.kind == "f" else quotient
+
+
 @lowers("elementwise_fmax elementwise_fmin", pir="fmax fmin", inputs="X Y")
 def extreme_number(op: Node) -> Value:
     x, y = _operands(op)

@@ -27,12 +27,30 @@ def batch_norm(op: Node) -> Value:
 
 @lowers("layer_norm", pir="layer_norm", inputs="X Scale Bias", outputs="Y")
 def layer_norm(op: Node) -> Value:
-    x, first = Term.of(op), op.integer("begin_norm_axis", default=1)
-    if not -x.rank <= first < x.rank:
-        raise ModelError(f"its begin_norm_axis, {first}, does not fit {x.value.type}")
-    rows = x.reshape(*x.shape[:first], width := product(x.shape[first:]))
-    normal = rows.apply(LayerNorm(_epsilon(op)), *_scale_and_bias(op, width))
+    rows = _rows(op, x := Term.of(op))
+    normal = rows.apply(LayerNorm(_epsilon(op)), *_scale_and_bias(op, rows.shape[-1]))
     return (normal if rows.rank == x.rank else normal.reshape(*x.shape)).value
+
+
+@lowers(pir="fused_rms_norm_quant", inputs="X EarlierBias Residual Scale Bias", outputs="Y Sum")
+def rms_norm(op: Node) -> tuple[Value, Value]:
+    """A residual is added first, and with it the bias of the layer before."""
+    if op.number("quant_scale", default=-1) > 0:
+        raise ModelError("its quant_scale is not supported")
+    x = Term.of(op)
+    if op.inputs("Residual"):
+        x = sum((Term.of(op, slot) for slot in ("Residual", "EarlierBias") if op.inputs(slot)), x)
+    rows = _rows(op, x)
+    scale, bias = _scale_and_bias(op, rows.shape[-1])
+    spread = ((rows * rows).apply(Reduce("mean", (rows.rank - 1,))) + _epsilon(op)).unary("sqrt")
+    return (rows / spread * scale + bias).reshape(*x.shape).value, x.value
+
+
+def _rows(op: Node, x: Term) -> Term:
+    """x with the axes that are normalised merged into one."""
+    if not -x.rank <= (first := op.integer("begin_norm_axis", default=1)) < x.rank:
+        raise ModelError(f"its begin_norm_axis, {first}, does not fit {x.value.type}")
+    return x.reshape(*x.shape[:first], product(x.shape[first:]))
 
 
 @lowers("group_norm instance_norm", pir="group_norm instance_norm", inputs="X Scale Bias", outputs="Y")
@@ -60,15 +78,15 @@ def affine_channel(op: Node) -> Value:
     return in_own_layout(op, x * per_channel(Term.of(op, "Scale"), x) + per_channel(Term.of(op, "Bias"), x))
 
 
-@lowers("lrn", pir="lrn")
-def local_response_norm(op: Node) -> Value:
+@lowers("lrn", pir="lrn", outputs="Out MidOut")
+def local_response_norm(op: Node) -> tuple[Value, Value]:
     x, window = channels_first(op), op.integer("n", default=5)
     if not 0 < window <= _MAX_UNROLLED:
         raise ModelError(f"its n must be from 1 to {_MAX_UNROLLED}, not {window}")
     squares = (x * x).pad(1, (window - 1) // 2, window // 2)
     first, *others = (squares[:, shift : shift + x.shape[1]] for shift in range(window))
     energy = sum(others, first).unary("affine", op.number("alpha", default=1e-4), op.number("k", default=2.0))
-    return in_own_layout(op, x * energy.binary("pow", -op.number("beta", default=0.75)))
+    return in_own_layout(op, x * energy.binary("pow", -op.number("beta", default=0.75))), in_own_layout(op, energy)
 
 
 @lowers("spectral_norm", pir="spectral_norm", inputs="Weight U V")

@@ -45,6 +45,8 @@ def reshape(op: Node) -> Value:
         raise ModelError("only one of its sizes may be -1")
     shape = [select(is_marker(size, 0), x.shape[i], size) if i < x.rank else size for i, size in enumerate(wanted)]
     is_open = [is_marker(size, -1) if size == -1 or -1 not in wanted else 0 for size in wanted]
+    if all(flag == 0 for flag in is_open):
+        return t.reshape(op, x, shape)
     rest = x.type.count // product(map(select, is_open, [1] * len(shape), shape))
     return t.reshape(op, x, [select(flag, rest, size) for flag, size in zip(is_open, shape, strict=True)])
 

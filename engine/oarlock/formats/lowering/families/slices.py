@@ -26,7 +26,8 @@ def _bounds(op: Node, x: Value, dropped: list[int]) -> dict[int, tuple[Size, Siz
         if axis in dropped:
             # Paddle writes the index i as the slice from i to i + 1, even when i is -1.
             end, step = select(equal(start, -1), x.shape[axis], start + 1), 1
-        elif not op.is_pir:
+        elif not op.is_pir or op.namespace.shared.is_translated:
+            # Paddle 2 writes the open end of x[::-1] as -1, and translation leaves it so.
             end = select(all_of(less(step, 0), is_marker(end, -1)), -x.shape[axis] - 1, end)
         bounds[axis] = (start, end, step)
     return bounds
