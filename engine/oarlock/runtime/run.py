@@ -162,8 +162,9 @@ class Run:
         (plan,), traffic, control = stage.blocks, self._traffic, self._control
         traffic.fetch(each for index, each in enumerate(initial) if not plan.overwritten[index])
         carried = [traffic.copied(each, self._arenas, plan.overwritten[index]) for index, each in enumerate(initial)]
-        if not (condition := traffic.on_host(carried[0])).item():
+        if not self._is_true(carried[0], stage):
             return carried
+        condition = traffic.on_host(carried[0])
         self._bind(plan.parameters, carried)
         (segment,) = plan.segments()
         context = self._enter(segment)
