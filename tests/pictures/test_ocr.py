@@ -118,6 +118,14 @@ def test_a_lone_character_of_level_strokes_is_read(read, text, strokes, size):
     assert result["box"][0] < size < result["box"][2]
 
 
+@pytest.mark.parametrize(("ink", "ground"), [("black", "white"), ("white", "black")])
+def test_a_bold_letter_may_fill_most_of_its_crop(read, ink, ground):
+    crop = Image.new("RGB", (34, 47), ink)
+    for top in (9, 28):
+        crop.paste(ground, (12, top, 34, top + 10))
+    assert texts(read(saved(crop))) == ("E",)
+
+
 def test_a_rule_and_small_photos_have_no_text(read):
     ruled = Image.new("RGB", (600, 400), "white")
     ruled.paste("black", (50, 200, 550, 203))

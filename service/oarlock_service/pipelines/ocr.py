@@ -19,7 +19,7 @@ from oarlock_service.pictures.tasks.classification import Classification
 from oarlock_service.pictures.tasks.task import in_pieces
 from oarlock_service.pictures.tasks.text_detection import TextDetection
 from oarlock_service.pictures.tasks.text_recognition import TextRecognition
-from oarlock_service.pictures.text.lone import lone_mark
+from oarlock_service.pictures.text.lone import lone_marks
 from oarlock_service.pictures.text.order import reading_order
 from oarlock_service.pictures.text.regions import Region
 from oarlock_service.pictures.text.strips import Strip
@@ -100,13 +100,14 @@ class Ocr:
         best = max((line.score for line in page.lines if _has_letters(line)), default=0)
         if not self.detector.suits_the_print or len(page.lines) > _FRAGMENTS or best >= _SURE_OF_A_MARK:
             return page
-        if not (mark := await request.work("preprocess", lone_mark, pixels)):
-            return replace(page, lines=[line for line in page.lines if not _is_a_guess(line)])
-        [reading] = await self.recognizer.read_lines(request, mark.pixels, [mark.strip])
-        if not reading.text.isalnum() or reading.score <= max(best, self.detector.threshold):
-            return page
-        line = _text_line(mark.corners, reading.score, ReadLine(Strip.of(mark.corners), reading))
-        return PageText([line], 0, page.size)
+        marks = await request.work("preprocess", lone_marks, pixels)
+        page = replace(page, lines=[line for line in page.lines if not _is_a_guess(line, is_photo=not marks)])
+        for mark in marks:
+            [reading] = await self.recognizer.read_lines(request, mark.pixels, [mark.strip])
+            if reading.text.isalnum() and reading.score > max(best, self.detector.threshold):
+                best, line = reading.score, ReadLine(Strip.of(mark.corners), reading)
+                page = PageText([_text_line(mark.corners, best, line)], 0, page.size)
+        return page
 
     async def recognize(self, request: Request, pixels: Array, polygons: Sequence[Array]) -> list[TextLine]:
         """What stands within outlines that are known already."""
@@ -170,9 +171,9 @@ def _has_letters(line: TextLine) -> bool:
     return any(map(str.isalnum, line.text))
 
 
-def _is_a_guess(line: TextLine) -> bool:
+def _is_a_guess(line: TextLine, is_photo: bool) -> bool:
     """Within its margin, a small photo looks like a character."""
-    return len(line.text) <= 2 and (line.score < _A_GUESS or not _has_letters(line))
+    return len(line.text) <= 2 and (line.score < _A_GUESS or (is_photo and not _has_letters(line)))
 
 
 def _text_line(polygon: Array, detection_score: float, line: ReadLine) -> TextLine:

@@ -55,13 +55,17 @@ def is_full_width(character: str) -> bool:
 
 def gaps_in(line: Sequence[Character]) -> list[Stretch]:
     """Where characters seem to be missing from a script that is set at an even pitch."""
-    wide = [all(map(is_full_width, character.text)) for character in line]
-    steps = [(a.place, b.place, sum(two)) for (a, b), two in zip(pairwise(line), pairwise(wide), strict=True)]
-    if len(even := [end - start for start, end, count in steps if count == 2]) < 4:
+    steps = [b.place - a.place for a, b in pairwise(line) if all(map(is_full_width, a.text + b.text))]
+    if len(steps) < 4:
         return []
-    pitch = statistics.median(even)
-    steps = [(-pitch / 4, line[0].place, wide[0]), *steps, (line[-1].place, 1 + pitch / 4, wide[-1])]
-    return [(start + pitch / 2, end - pitch / 2) for start, end, count in steps if count and end - start > 1.6 * pitch]
+    pitch = statistics.median(steps)
+    start, end = (Character("", 0, place) for place in (-pitch / 4, 1 + pitch / 4))
+    return [
+        (a.place + pitch / 2, b.place - pitch / 2)
+        for a, b in pairwise([start, *line, end])
+        if any(map(is_full_width, both := a.text + b.text))
+        if b.place - a.place > (1.6 if both.isalnum() else 2.1) * pitch  # Punctuation stands aside in its square.
+    ]
 
 
 def filled(line: Sequence[Character], gaps: Sequence[Stretch], again: Sequence[Sequence[Character]]) -> list[Character]:

@@ -14,6 +14,7 @@ _LEAST_SHARE = 1 / 8  # of the picture's long side; less is a speck
 _SLIMMEST = 16  # `一` or `1`; slimmer is a rule
 _FLAT = 4  # A stroke this much longer than thick stands in the middle of a square.
 _MARGIN = 0.25
+_CROWDED = 0.15  # the share of a picture that the rarer tone fills
 _TWO_TONES = 0.8  # the share of the variance that lies between ink and ground; a photo has less
 
 
@@ -29,13 +30,24 @@ class LoneMark:
         return Strip.whole(self.pixels)
 
 
-def lone_mark(pixels: Array) -> LoneMark | None:
-    """All the ink of a picture that has nothing else but a plain ground."""
+def lone_marks(pixels: Array) -> list[LoneMark]:
+    """All the ink of a picture of two tones. In a tight crop of bold type, either tone may be the ink."""
     size = np.array(pixels.shape[1::-1])
     small_size = np.ceil(size * min(1, _LONGEST_SIDE / size.max())).astype(int)
     small = cv2.resize(pixels, small_size.tolist(), interpolation=cv2.INTER_AREA)
-    ground = ground_colour(small)
-    contrast = np.abs(small.astype(np.int16) - ground).max(axis=2)
+    grounds = [ground_colour(small)]
+    contrast = _contrast(small, grounds[0])
+    if (contrast > contrast.max() / 3).mean() > _CROWDED:
+        grounds.append(small.reshape(-1, 3)[contrast.argmax()])
+    return [mark for ground in grounds if (mark := _mark_on(ground, small, size))]
+
+
+def _contrast(pixels: Array, ground: Array) -> Array:
+    return np.asarray(np.abs(pixels.astype(np.int16) - ground).max(axis=2))
+
+
+def _mark_on(ground: Array, small: Array, size: Array) -> LoneMark | None:
+    contrast, small_size = _contrast(small, ground), np.array(small.shape[1::-1])
     if contrast.max() <= FAINTEST_INK or (ink := contrast > contrast.max() / 3).all():
         return None
     left, top, width, height = cv2.boundingRect(ink.view(np.uint8))
